@@ -1,0 +1,168 @@
+package verify
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+)
+
+// ClaimPaths says where an issuer puts what an [Identity] needs. Each field is
+// one path: a claim's name, then the names that lead into nested objects. Names
+// are taken as they are, dots and slashes included. A path replaces the default.
+type ClaimPaths struct {
+	// Email leads to a string. Default: "email".
+	Email []string
+	// Groups leads to an array, to one name, or to an object whose keys are the
+	// names. Default: "groups".
+	Groups []string
+	// Scope is read like Groups, and split at spaces. Default: "scope", else "scp".
+	Scope []string
+	// Client leads to a string. Default: "azp", else "client_id", else "cid".
+	Client []string
+}
+
+// claims is a decoded JSON object.
+type claims map[string]any
+
+// at returns the value at the end of path, or nil.
+func (c claims) at(path ...string) any {
+	var value any = map[string]any(c)
+	for _, name := range path {
+		object, _ := value.(map[string]any)
+		value = object[name]
+	}
+	return value
+}
+
+// text returns the string at the end of path, or "".
+func (c claims) text(path ...string) string {
+	s, _ := c.at(path...).(string)
+	return s
+}
+
+// find returns the value at path or, without a path, the first of the default
+// claims that has one.
+func (c claims) find(path []string, defaults ...string) any {
+	if len(path) > 0 {
+		return c.at(path...)
+	}
+	for _, name := range defaults {
+		if value := c[name]; value != nil && value != "" {
+			return value
+		}
+	}
+	return nil
+}
+
+// texts returns a string, or the strings in an array, except empty ones.
+func texts(value any) []string {
+	items, ok := value.([]any)
+	if !ok {
+		items = []any{value}
+	}
+	var list []string
+	for i, item := range items {
+		if s, _ := item.(string); s != "" {
+			list = append(slices.Grow(list, len(items)-i), s)
+		}
+	}
+	return list
+}
+
+// names is [texts], and also reads an object's keys, as Zitadel's roles need.
+func names(value any) []string {
+	if object, ok := value.(map[string]any); ok {
+		return slices.DeleteFunc(slices.Sorted(maps.Keys(object)), isEmpty)
+	}
+	return texts(value)
+}
+
+func scopes(value any) []string {
+	list := names(value)
+	if len(list) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(strings.Split(strings.Join(list, " "), " "), isEmpty)
+}
+
+func isEmpty(s string) bool { return s == "" }
+
+// lifetime checks "exp" and "nbf", and returns the first and last instants at
+// which the token is good.
+func (c claims) lifetime(now time.Time, leeway time.Duration) (notBefore, expires time.Time, err error) {
+	exp, ok := c["exp"].(float64)
+	if !ok {
+		return notBefore, expires, refuse(ReasonExp, `the token has no "exp", or it is not a number`)
+	}
+	expires = numericDate(exp).Add(leeway)
+	nbf, isNumber := c["nbf"].(float64)
+	if isNumber {
+		notBefore = numericDate(nbf).Add(-leeway)
+	}
+	err = checkLifetime(now, notBefore, expires)
+	if _, present := c["nbf"]; err == nil && present && !isNumber {
+		err = refuse(ReasonNbf, `the token's "nbf" is not a number`)
+	}
+	return notBefore, expires, err
+}
+
+func checkLifetime(now, notBefore, expires time.Time) error {
+	if now.After(expires) {
+		return refuse(ReasonExp, "")
+	}
+	if now.Before(notBefore) {
+		return refuse(ReasonNbf, "compare the clocks of this machine and the issuer")
+	}
+	return nil
+}
+
+// numericDate converts seconds since 1970 (RFC 7519 section 2). It clamps them
+// first, since a huge number would overflow into the past.
+func numericDate(seconds float64) time.Time {
+	const year9000 = 221845392000
+	whole, fraction := math.Modf(max(0, min(seconds, year9000)))
+	return time.Unix(int64(whole), int64(fraction*1e9))
+}
+
+func (v *JWT) identify(c claims) (*Identity, error) {
+	paths := &v.cfg.Claims
+	subject, isText := c["sub"].(string)
+	if !isText && c["sub"] != nil {
+		// Falling back to the client would make all of its users one caller.
+		return nil, refuse(ReasonSub, `the token's "sub" is not a string`)
+	}
+	client, _ := c.find(paths.Client, "azp", "client_id", "cid").(string)
+	if subject == "" && client == "" {
+		return nil, refuse(ReasonSub, `have the issuer put "sub" in its access tokens`)
+	}
+	if len(v.cfg.Clients) > 0 && !slices.Contains(v.cfg.Clients, client) {
+		return nil, mismatch(ReasonClient, []string{client}, v.cfg.Clients, "add the client to clients if it should have access")
+	}
+	id := &Identity{
+		Via: ViaOAuth, ID: cmp.Or(subject, client), Subject: subject, Issuer: v.cfg.Issuer, Client: client,
+		Scopes: scopes(c.find(paths.Scope, "scope", "scp")),
+		Groups: names(c.find(paths.Groups, "groups")),
+	}
+	id.Email, id.EmailVerified = v.email(c)
+	return id, nil
+}
+
+func (v *JWT) email(c claims) (address string, verified bool) {
+	address, _ = c.find(v.cfg.Claims.Email, "email").(string)
+	switch flag := c["email_verified"]; {
+	case address == "":
+		return "", false
+	case v.cfg.TrustEmail:
+		return address, true
+	case flag == nil:
+		return address, false
+	case flag == true, flag == "true": // Google sends a string
+		// The flag speaks of "email", not of another address in a claim of its own.
+		standard := c.text("email")
+		return address, standard == "" || standard == address
+	}
+	return "", false
+}

@@ -1,0 +1,244 @@
+package verify
+
+import (
+	"context"
+	"crypto"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caddymcpauth/caddy-mcp-auth/jwks"
+)
+
+// DefaultLeeway is the default of [JWTConfig.Leeway].
+const DefaultLeeway = 60 * time.Second
+
+// Keys is a source of signing keys: a [*jwks.Client] or a fixed [*jwks.Set].
+type Keys interface {
+	// KeySet returns the current keys, after trying to get kid if it is not among
+	// them. It is called for remembered tokens too, so it must be fast.
+	KeySet(ctx context.Context, kid string) (*jwks.Set, error)
+}
+
+// JWTConfig says which tokens a [JWT] accepts and how it reads them.
+type JWTConfig struct {
+	// Issuer must equal the "iss" claim exactly. Required.
+	Issuer string
+	// Resource must be in the "aud" claim. A bare origin matches with or without
+	// its final slash. Required.
+	Resource string
+	// Keys are the issuer's signing keys. Required.
+	Keys Keys
+	// Algorithms are the accepted ones among [jwks.Algorithms]. Default: whichever
+	// fits the key.
+	Algorithms []string
+	// Audiences are accepted in "aud" besides Resource.
+	Audiences []string
+	// Clients are the only OAuth clients accepted. Default: any.
+	Clients []string
+	// Claims says where the issuer puts what an [Identity] needs.
+	Claims ClaimPaths
+	// TrustEmail treats every address as verified, whatever "email_verified" says.
+	TrustEmail bool
+	// Leeway allows for clock differences in "exp" and "nbf". Default: 60 seconds.
+	Leeway *time.Duration
+	// Now is the clock. Default: [time.Now].
+	Now func() time.Time
+}
+
+// JWT verifies the access tokens of one issuer. It is safe for concurrent use,
+// starts no goroutine and needs no closing.
+//
+// It remembers accepted tokens, in at most 256 MiB, so that a signature is
+// checked once. That shows only as speed: lifetime and key are checked each time.
+type JWT struct {
+	cfg       JWTConfig
+	audiences []string
+	leeway    time.Duration
+	memory    memory
+}
+
+// NewJWT checks cfg and returns a verifier. It does no I/O. The slices in cfg
+// must not be changed afterwards.
+func NewJWT(cfg JWTConfig) (*JWT, error) {
+	if err := cfg.check(); err != nil {
+		return nil, err
+	}
+	if len(cfg.Algorithms) == 0 {
+		cfg.Algorithms = jwks.Algorithms()
+	}
+	if cfg.Now == nil {
+		cfg.Now = time.Now
+	}
+	v := &JWT{cfg: cfg, audiences: append(spellings(cfg.Resource), cfg.Audiences...), leeway: DefaultLeeway}
+	if cfg.Leeway != nil {
+		v.leeway = *cfg.Leeway
+	}
+	v.memory.limit = memoryLimit
+	return v, nil
+}
+
+func (cfg JWTConfig) check() error {
+	switch {
+	case cfg.Issuer == "":
+		return errors.New("issuer is required")
+	case cfg.Resource == "":
+		return errors.New("resource is required")
+	case cfg.Keys == nil:
+		return errors.New("a source of keys is required")
+	case cfg.Leeway != nil && *cfg.Leeway < 0:
+		return errors.New("leeway must not be negative")
+	case slices.Contains(cfg.Audiences, ""):
+		return errors.New("audience has an empty value; remove it")
+	case slices.Contains(cfg.Clients, ""):
+		return errors.New("clients has an empty value; remove it")
+	case slices.Contains(slices.Concat(cfg.Claims.Email, cfg.Claims.Groups, cfg.Claims.Scope, cfg.Claims.Client), ""):
+		return errors.New("claim has an empty name; remove it")
+	}
+	for _, alg := range cfg.Algorithms {
+		if known := jwks.Algorithms(); !slices.Contains(known, alg) {
+			return fmt.Errorf("algorithms: %q is not accepted; choose from %s", alg, strings.Join(known, ", "))
+		}
+	}
+	return nil
+}
+
+// spellings returns resource and, for a bare origin, its other form: clients
+// that pass it through a URL parser add the slash.
+func spellings(resource string) []string {
+	if u, err := url.Parse(resource); err == nil && u.Host != "" {
+		switch origin := u.Scheme + "://" + u.Host; resource {
+		case origin:
+			return []string{resource, origin + "/"}
+		case origin + "/":
+			return []string{resource, origin}
+		}
+	}
+	return []string{resource}
+}
+
+// Verify returns the caller that token stands for. Every error is an [*Error]
+// with the first rule that failed. ctx only bounds a wait for the issuer's keys.
+func (v *JWT) Verify(ctx context.Context, token string) (*Identity, error) {
+	if len(token) > MaxTokenBytes {
+		return nil, refuse(ReasonMalformed, "the token is longer than 16 KiB; have the issuer put fewer claims in it")
+	}
+	var set *jwks.Set
+	if known := v.memory.get(token); known != nil {
+		var err error
+		if set, err = v.keySet(ctx, known.kid); err != nil {
+			return nil, err
+		}
+		if known.keyIsIn(set) && checkLifetime(v.cfg.Now(), known.notBefore, known.identity.Expires) == nil {
+			return known.identity, nil
+		}
+		// The full check finds the reason, so that it is the same as for a new token.
+		v.memory.forget(token)
+	}
+	return v.verifyNew(ctx, token, set)
+}
+
+// verifyNew applies every rule. set is nil unless the keys were just asked for.
+func (v *JWT) verifyNew(ctx context.Context, token string, set *jwks.Set) (*Identity, error) {
+	// The copy is what is remembered, and must not pin a larger buffer.
+	token = strings.Clone(token)
+	t, err := parse(token)
+	if err != nil {
+		return nil, err
+	}
+	if err := v.checkHeader(t); err != nil {
+		return nil, err
+	}
+	if set == nil {
+		if set, err = v.keySet(ctx, t.kid); err != nil {
+			return nil, err
+		}
+	}
+	key, err := checkSignature(t, set)
+	if err != nil {
+		return nil, err
+	}
+	if err := v.checkAddressee(t.claims); err != nil {
+		return nil, err
+	}
+	now := v.cfg.Now()
+	notBefore, expires, err := t.claims.lifetime(now, v.leeway)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkBearerAccessToken(t); err != nil {
+		return nil, err
+	}
+	id, err := v.identify(t.claims)
+	if err != nil {
+		return nil, err
+	}
+	id.Expires, id.payload = expires, t.payload
+
+	known := &remembered{identity: id, notBefore: notBefore, kid: t.kid, alg: t.alg, key: key}
+	known.set.Store(set)
+	v.memory.put(token, known, now)
+	return id, nil
+}
+
+func (v *JWT) keySet(ctx context.Context, kid string) (*jwks.Set, error) {
+	set, err := v.cfg.Keys.KeySet(ctx, kid)
+	if err != nil {
+		return nil, &Error{Reason: ReasonJWKS, Hint: "check that the issuer is up and reachable from here, or set jwks_uri", Err: err}
+	}
+	return set, nil
+}
+
+// checkHeader runs before the keys are asked for, so that a token which could
+// never pass causes no fetch.
+func (v *JWT) checkHeader(t *parsed) error {
+	if strings.HasPrefix(t.alg, "HS") {
+		return refuse(ReasonAlg, "HMAC is never accepted; have the issuer sign with a key pair")
+	}
+	if t.method == nil || !slices.Contains(v.cfg.Algorithms, t.alg) {
+		return refuse(ReasonAlg, "accepted algorithms: "+strings.Join(v.cfg.Algorithms, ", "))
+	}
+	if _, ok := t.header["crit"]; ok {
+		return refuse(ReasonCrit, "") // RFC 7515 section 4.1.11
+	}
+	if t.kid == "" {
+		return refuse(ReasonKID, `the token's header has no "kid"`)
+	}
+	return nil
+}
+
+// checkSignature returns the key that signed t.
+func checkSignature(t *parsed, set *jwks.Set) (crypto.PublicKey, error) {
+	keys, err := set.Lookup(t.kid, t.alg)
+	if errors.Is(err, jwks.ErrAlgorithm) {
+		return nil, refuse(ReasonAlg, "the key that the token names is for another algorithm")
+	}
+	if err != nil {
+		return nil, refuse(ReasonKID, "the issuer's key set has no such key; the token may be from another issuer, or its key was removed")
+	}
+	for _, key := range keys {
+		if t.method.Verify(t.signed, t.signature, key) == nil {
+			return key, nil
+		}
+	}
+	return nil, refuse(ReasonSignature, "")
+}
+
+func (v *JWT) checkAddressee(c claims) error {
+	if iss := c.text("iss"); iss != v.cfg.Issuer {
+		hint := "issuer must be spelled exactly as in the token"
+		if strings.TrimSuffix(iss, "/") == strings.TrimSuffix(v.cfg.Issuer, "/") {
+			hint += "; the two differ only by a final slash"
+		}
+		return mismatch(ReasonIss, []string{iss}, []string{v.cfg.Issuer}, hint)
+	}
+	aud := texts(c["aud"])
+	if !slices.ContainsFunc(aud, func(a string) bool { return slices.Contains(v.audiences, a) }) {
+		return mismatch(ReasonAud, aud, v.audiences,
+			`have the issuer put the resource in "aud", or add a value that it uses for this server alone with audience`)
+	}
+	return nil
+}
