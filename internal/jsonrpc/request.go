@@ -41,6 +41,9 @@ func ParseRequest(body []byte) (Request, *Error) {
 	if !utf8.Valid(body) {
 		return Request{}, &Error{CodeParse, "the body is not valid UTF-8"}
 	}
+	if bytes.HasPrefix(body, []byte("\uFEFF")) {
+		return Request{}, &Error{CodeParse, "the body starts with a byte order mark, which JSON does not allow"}
+	}
 	p := parsers.Get().(*parser)
 	defer p.release()
 	p.reset(body)

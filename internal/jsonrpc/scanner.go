@@ -213,7 +213,8 @@ func (s *Scanner) skipNested(p []byte) (rest []byte) {
 		i++
 		switch c {
 		case '"':
-			s.inString = true
+			n := shortString(p[i:])
+			i, s.inString = i+n, n == 0
 		case '{', '[':
 			s.depth++
 		case '}', ']':

@@ -38,6 +38,21 @@ func skipString(p []byte, escaped bool) (end int, endsEscaped bool) {
 	}
 }
 
+// shortString returns the index after the closing quote if it comes within two words and before any
+// backslash, and otherwise 0. Most keys are that short, and it costs less than skipString.
+func shortString(p []byte) int {
+	for i := 0; i < 16 && i+8 <= len(p); i += 8 {
+		word := binary.LittleEndian.Uint64(p[i : i+8])
+		if stops := matchBytes(word, '"') | matchBytes(word, '\\'); stops != 0 {
+			if i += bits.TrailingZeros64(stops) / 8; p[i] == '"' {
+				return i + 1
+			}
+			break
+		}
+	}
+	return 0
+}
+
 // oddBackslashes reports whether the byte after p is escaped.
 func oddBackslashes(p []byte) bool {
 	i := len(p)

@@ -38,7 +38,7 @@ func sameID(a, b []byte) bool {
 		return false
 	case bytes.Equal(a, b):
 		return true
-	case a[0] == '"' && b[0] == '"':
+	case a[0] == '"' && b[0] == '"' && min(len(a), len(b)) >= len(`""`):
 		x, _ := unquote(a)
 		y, _ := unquote(b)
 		return bytes.Equal(x, y)
