@@ -36,7 +36,7 @@ type Request struct {
 }
 
 // ParseRequest reads a request body in one pass and leaves it unchanged.
-// Beside an error it returns the ID, Method and Name, as far as they were readable.
+// Beside an error it returns the ID if that was read and, unless the JSON is invalid, Method and Name.
 func ParseRequest(body []byte) (Request, *Error) {
 	if !utf8.Valid(body) {
 		return Request{}, &Error{CodeParse, "the body is not valid UTF-8"}
