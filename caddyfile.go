@@ -2,6 +2,7 @@ package mcpauth
 
 import (
 	"encoding/json"
+	"maps"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig"
@@ -49,7 +50,7 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		return d.Err("mcp_auth takes no matcher or argument, since /mcp/ would slip past /mcp to the same upstream; " +
 			"to guard part of a site, put mcp_auth and its reverse_proxy in one handle block, and add mcp_discovery to the site")
 	}
-	return block{
+	options := block{
 		"resource":          value(&h.Resource, "<url>"),
 		"service":           value(&h.Service, "<name>"),
 		"issuer":            repeated(h.parseIssuer),
@@ -64,46 +65,10 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		"max_body": value(&h.MaxBody, "<size>"),
 		"health":   once(h.Health.parse),
 		"call_log": once(h.CallLog.parse),
-	}.parse(d, "mcp_auth")
-}
-
-func (h *Handler) parseIssuer(d *caddyfile.Dispenser) error {
-	var i Issuer
-	if err := values(d, "<url>", &i.URL); err != nil {
-		return err
+		"frappe":   once(h.parseFrappe),
 	}
-	err := block{
-		"jwks_uri":         value(&i.JWKSURI, "<url>"),
-		"jwks_file":        value(&i.JWKSFile, "<path>"),
-		"algorithms":       list(&i.Algorithms, "<alg>"),
-		"audience":         list(&i.Audience, "<value>"),
-		"clients":          list(&i.Clients, "<id>"),
-		"claim":            repeated(i.Claims.parse),
-		"trust_email":      flag(&i.TrustEmail),
-		"allow_http":       flag(&i.AllowHTTP),
-		"leeway":           value(&i.Leeway, "<duration>"),
-		"jwks_ttl":         value(&i.JWKSTTL, "<duration>"),
-		"jwks_min_refresh": value(&i.JWKSMinRefresh, "<duration>"),
-		"timeout":          value(&i.Timeout, "<duration>"),
-	}.parse(d, "issuer")
-	h.Issuers = append(h.Issuers, i)
-	return err
-}
-
-func (c *Claims) parse(d *caddyfile.Dispenser) error {
-	args := d.RemainingArgs()
-	if len(args) < 2 {
-		return usageError(d, "claim", "email|groups|scope|client <name>...")
-	}
-	path, known := map[string]*List{"email": &c.Email, "groups": &c.Groups, "scope": &c.Scope, "client": &c.Client}[args[0]]
-	switch {
-	case !known:
-		return d.Errf("claim: unknown kind %q; the kinds are email, groups, scope, client", args[0])
-	case *path != nil:
-		return d.Errf("issuer: claim %s is given twice; keep one line", args[0])
-	}
-	*path = args[1:]
-	return nil
+	maps.Copy(options, h.options())
+	return options.parse(d, "mcp_auth")
 }
 
 func (h *Handler) parseToken(d *caddyfile.Dispenser) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/caddymcpauth/caddy-mcp-auth/calllog"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/body"
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/cli"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/cors"
 	"github.com/caddymcpauth/caddy-mcp-auth/verify"
 	"github.com/caddymcpauth/caddy-mcp-auth/wellknown"
@@ -17,6 +18,7 @@ import (
 
 func init() {
 	caddy.RegisterModule(new(Handler))
+	cli.Register()
 }
 
 const (
@@ -58,6 +60,9 @@ type Handler struct {
 	// The authorization servers whose tokens are accepted.
 	Issuers []Issuer `json:"issuers,omitempty"`
 
+	// A Frappe site whose users are accepted, in place of issuers.
+	Frappe *Frappe `json:"frappe,omitempty"`
+
 	// Static tokens.
 	Tokens []Token `json:"tokens,omitempty"`
 
@@ -83,6 +88,9 @@ type Handler struct {
 	// The log of tool calls. Default: on, to stdout.
 	CallLog CallLog `json:"call_log,omitzero"`
 
+	// Who may call what, and how often.
+	Rules
+
 	app      *app
 	log      *operatorLog
 	held     holdings
@@ -90,7 +98,9 @@ type Handler struct {
 	origins  *cors.Policy
 	health   healthCheck
 	static   *verify.Static
-	oauth    *verify.JWT
+	oauth    tokenVerifier
+	frappe   *frappeSignIn
+	rules    *ruleSet
 	scopes   []string
 	bodies   *body.Reader
 	calls    *calllog.Writer
@@ -113,7 +123,7 @@ func (h *Handler) Provision(ctx caddy.Context) (err error) {
 	h.log = newOperatorLog(ctx.Logger())
 	s := newSettings()
 	for _, step := range []func(caddy.Context, settings){
-		h.provisionResource, h.provisionSignIn, h.provisionRequests, h.provisionHealth, h.provisionCallLog,
+		h.provisionResource, h.provisionSignIn, h.provisionRequests, h.provisionRules, h.provisionHealth, h.provisionCallLog,
 	} {
 		if step(ctx, s); *s.err != nil {
 			return *s.err
@@ -135,6 +145,9 @@ func (h *Handler) provisionResource(_ caddy.Context, s settings) {
 	}
 	for _, issuer := range h.Issuers {
 		cfg.AuthorizationServers = append(cfg.AuthorizationServers, issuer.identifier(s))
+	}
+	if h.Frappe != nil {
+		h.Frappe.advertise(s, &cfg)
 	}
 	resource, err := wellknown.NewResource(cfg)
 	if s.check(err); err == nil {

@@ -2,62 +2,6 @@ package mcpauth
 
 import "encoding/json"
 
-// Issuer is an authorization server whose access tokens are accepted.
-type Issuer struct {
-	// The issuer's identifier, exactly as its tokens spell it in `iss`.
-	URL Value `json:"url,omitzero"`
-
-	// Where the signing keys are. Default: the `jwks_uri` in the issuer's
-	// metadata, else `<url>/jwks`.
-	JWKSURI Value `json:"jwks_uri,omitzero"`
-
-	// A file with the key set, read at load, in place of fetching one.
-	JWKSFile Value `json:"jwks_file,omitzero"`
-
-	// The signature algorithms to accept. Default: the asymmetric algorithm
-	// that fits the key.
-	Algorithms List `json:"algorithms,omitzero"`
-
-	// Values of `aud` that are accepted besides the resource.
-	Audience List `json:"audience,omitzero"`
-
-	// Accept tokens of these OAuth clients only. Default: any client.
-	Clients List `json:"clients,omitzero"`
-
-	// Where this issuer's tokens hold the caller's details.
-	Claims Claims `json:"claims,omitzero"`
-
-	// Treat this issuer's addresses as verified.
-	TrustEmail bool `json:"trust_email,omitempty"`
-
-	// Allow plain http off loopback when Caddy asks the issuer.
-	AllowHTTP bool `json:"allow_http,omitempty"`
-
-	// The clock difference allowed for `exp` and `nbf`. Default: 60s.
-	Leeway Value `json:"leeway,omitzero"`
-
-	// How long a key set is used before it is fetched again. Default: 10m.
-	JWKSTTL Value `json:"jwks_ttl,omitzero"`
-
-	// The least time between two fetches of the key set. Default: 1m.
-	JWKSMinRefresh Value `json:"jwks_min_refresh,omitzero"`
-
-	// How long the issuer may take to answer. Default: 5s.
-	Timeout Value `json:"timeout,omitzero"`
-}
-
-// Claims names claims. Several names are a path into nested objects.
-type Claims struct {
-	// Default: `email`.
-	Email List `json:"email,omitzero"`
-	// Default: `groups`.
-	Groups List `json:"groups,omitzero"`
-	// Default: `scope`, else `scp`.
-	Scope List `json:"scope,omitzero"`
-	// Default: `azp`, else `client_id`, else `cid`.
-	Client List `json:"client,omitzero"`
-}
-
 // Token is a static bearer token, for automations and emergencies.
 type Token struct {
 	// The name that logs and the upstream see.

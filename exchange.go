@@ -48,9 +48,18 @@ func (x *exchange) placeholder(key string) (any, bool) {
 	return nil, false
 }
 
-// caller names who is calling, whichever of their tokens they use.
+// caller names who is calling, whichever of their tokens they use. No two
+// callers share a name: an issuer's URL has no space, and a subject may be
+// spelled like a client. Session ids depend on these exact bytes.
 func (x *exchange) caller() string {
-	return x.who.Via + " " + x.who.Issuer + " " + x.who.ID
+	switch who := x.who; {
+	case who.Static:
+		return "token " + who.ID
+	case who.Subject == "":
+		return "client " + who.Issuer + " " + who.Client
+	default:
+		return "person " + who.Issuer + " " + who.Subject
+	}
 }
 
 // forward passes an admitted request on, and watches what comes back.
@@ -66,7 +75,7 @@ func (x *exchange) forward(w http.ResponseWriter, next caddyhttp.Handler) (err e
 	// reverse_proxy panics when either side cuts the stream.
 	cut := true
 	defer func() { x.finish(cut, err) }()
-	err = next.ServeHTTP(&x.answer, x.r)
+	err = x.filterLists(&x.answer, next)
 	cut = false
 	return err
 }
@@ -103,6 +112,9 @@ func (x *exchange) writeLine(outcome calllog.Outcome, status int) {
 	}
 	if who.Static {
 		record.Query, record.UserAgent = x.credential.Source == credential.Query, x.r.UserAgent()
+	}
+	if len(x.h.Issuers) > 1 {
+		record.Issuer = who.Issuer
 	}
 	record.TraceID, _ = caddyhttp.GetVar(x.r.Context(), "trace_id").(string)
 	x.h.calls.Log(&record)

@@ -1,16 +1,15 @@
 package mcpauth
 
 import (
-	"strings"
-
 	"github.com/caddyserver/caddy/v2"
 	"go.uber.org/zap"
 
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/inert"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/logcap"
 )
 
 // maxLogged is the most of a caller's text that one log field holds.
-const maxLogged = 256
+const maxLogged = 600
 
 // operatorLog is Caddy's log, with a cap for the entries that callers can cause.
 type operatorLog struct {
@@ -32,17 +31,9 @@ func sharedLog() *zap.Logger { return caddy.Log().Named("http.handlers.mcp_auth"
 var sharedLogCap = logcap.New(func(reason string, skipped int) { logSkipped(sharedLog(), reason, skipped) })
 
 // callerText is a log field for text that a caller chose. zap escapes ASCII
-// controls, but a terminal obeys the C1 ones too.
+// controls, but a terminal obeys others too.
 func callerText(name, text string) zap.Field {
-	if text == "" {
-		return zap.Skip()
-	}
-	return zap.String(name, strings.Map(func(c rune) rune {
-		if 0x7f <= c && c <= 0x9f {
-			return '\uFFFD'
-		}
-		return c
-	}, text[:min(len(text), maxLogged)]))
+	return ownText(name, inert.Text(text[:min(len(text), maxLogged)]))
 }
 
 // ownText is a log field that is left out when empty.

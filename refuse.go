@@ -47,6 +47,10 @@ type refusal struct {
 	challenge  bool
 	scopes     []string
 	retryAfter time.Duration
+	// content, if set, is the whole body, in place of either error.
+	content []byte
+	// outcome is for the call log. Default: denied.
+	outcome calllog.Outcome
 	// hangUp closes the connection, where net/http would read on to reuse it.
 	hangUp bool
 
@@ -85,13 +89,15 @@ type oauthError struct {
 func (x *exchange) refuse(w http.ResponseWriter, no *refusal) error {
 	x.logRefusal(no)
 	if x.owesLine {
-		x.writeLine(calllog.Denied, no.status)
+		x.writeLine(cmp.Or(no.outcome, calllog.Denied), no.status)
 	}
 
-	var content []byte
-	if no.rpcCode != 0 {
+	content := no.content
+	switch {
+	case content != nil:
+	case no.rpcCode != 0:
 		content = jsonrpc.AppendError(nil, x.message.ID, no.rpcCode, no.message)
-	} else {
+	default:
 		content, _ = json.Marshal(oauthError{cmp.Or(no.oauthCode, "unauthorized"), no.message})
 	}
 	header := w.Header()

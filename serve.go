@@ -19,9 +19,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	x := &exchange{h: h, r: r, start: time.Now()}
 	r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer).Map(x.placeholder)
 
-	forward.Strip(r.Header)
 	queryTokens := credential.TakeQuery(r)
 	x.credential = credential.Take(r.Header, queryTokens)
+	x.credential.Email = forward.Strip(r.Header)
 	if queryTokens == nil && !sentQueryToken(r) {
 		return x.serve(w, next)
 	}
@@ -62,5 +62,8 @@ func (x *exchange) admit() *refusal {
 	}
 	// The body is read even from a caller who is about to be refused, since
 	// every tool call of a signed-in caller gets its line.
-	return cmp.Or(x.checkScopes(), x.readMessage())
+	if no := cmp.Or(x.checkScopes(), x.checkAllow(), x.readMessage()); no != nil {
+		return no
+	}
+	return x.checkRules()
 }

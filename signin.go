@@ -11,6 +11,11 @@ import (
 	"github.com/caddymcpauth/caddy-mcp-auth/wellknown"
 )
 
+// tokenVerifier checks OAuth access tokens. Its errors are of type [*verify.Error].
+type tokenVerifier interface {
+	Verify(ctx context.Context, token string) (*verify.Identity, error)
+}
+
 // signIn finds out who is calling.
 func (x *exchange) signIn() (no *refusal) {
 	if x.credential.Source == credential.None {
@@ -32,6 +37,9 @@ func (h *Handler) identify(ctx context.Context, c credential.Credential) (*verif
 	}
 	if who, ok := h.static.Match(c.Token); ok {
 		return who, nil
+	}
+	if c.Source == credential.Header && h.frappe != nil {
+		return h.frappe.identify(ctx, c)
 	}
 	if c.Source == credential.Query || h.oauth == nil {
 		return nil, unauthorized(reasonUnknownToken, wellknown.InvalidToken, "the token is not one of this server's static tokens")

@@ -23,6 +23,9 @@ const (
 type Credential struct {
 	Source Source
 	Token  string
+	// Email is whom the request claims to act for. Only a verifier that trusts
+	// the holder of Token may believe it.
+	Email []string
 }
 
 // TakeQuery removes the token parameters from r's query and returns their

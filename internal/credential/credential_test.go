@@ -30,15 +30,15 @@ func TestTake(t *testing.T) {
 	}{
 		{nil, nil, Credential{}},
 		{[]string{"Basic abc"}, nil, Credential{}},
-		{[]string{"bEARER   abc"}, nil, Credential{Header, "abc"}},
-		{[]string{"Bearer"}, nil, Credential{Header, ""}},
-		{nil, []string{"abc"}, Credential{Query, "abc"}},
+		{[]string{"bEARER   abc"}, nil, Credential{Source: Header, Token: "abc"}},
+		{[]string{"Bearer"}, nil, Credential{Source: Header, Token: ""}},
+		{nil, []string{"abc"}, Credential{Source: Query, Token: "abc"}},
 		{[]string{"Bearer a", "Bearer a"}, nil, Credential{Source: Several}},
 		{[]string{"Basic a"}, []string{"a"}, Credential{Source: Several}},
 		{nil, []string{"a", "a"}, Credential{Source: Several}},
 	} {
 		h := http.Header{"Authorization": c.header}
-		if got := Take(h, c.query); got != c.want || len(h) != 0 {
+		if got := Take(h, c.query); got.Source != c.want.Source || got.Token != c.want.Token || len(h) != 0 {
 			t.Errorf("%q %q: got %v, and %v is left", c.header, c.query, got, h)
 		}
 	}
