@@ -40,6 +40,7 @@ type Splitter struct {
 	name    word
 
 	open      bool // The current event has begun.
+	hasField  bool // It has more than comments.
 	hasData   bool
 	eventType word
 
@@ -122,7 +123,13 @@ func (s *Splitter) TypeIs(name string) bool {
 }
 
 // BetweenEvents reports whether the stream could end here without cutting an event or a line.
-func (s *Splitter) BetweenEvents() bool { return !s.open }
+// Comments are no part of an event: some servers send them as keep-alives, with no blank line after.
+func (s *Splitter) BetweenEvents() bool {
+	if s.state == streamStart {
+		return s.bom == 0
+	}
+	return !s.open || !s.hasField && s.state == lineStart
+}
 
 // Resumable reports whether a client now holds an event id to send as Last-Event-ID.
 func (s *Splitter) Resumable() bool { return s.resumable }
@@ -154,7 +161,7 @@ func (s *Splitter) endEvent() {
 	if !s.open {
 		s.eventType.n = 0
 	}
-	s.open, s.hasData, s.resumable = false, false, s.hasID
+	s.open, s.hasField, s.hasData, s.resumable = false, false, false, s.hasID
 }
 
 // endLine consumes the line ending at the start of p.
@@ -175,6 +182,7 @@ func (s *Splitter) readName(p []byte) (rest []byte, anotherDataLine bool) {
 	if s.name.add(p[:n]); n == len(p) {
 		return nil, false
 	}
+	s.hasField = s.hasField || s.name.n > 0
 	switch {
 	case s.name.is("data"):
 		s.field, anotherDataLine, s.hasData = fieldData, s.hasData, true

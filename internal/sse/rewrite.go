@@ -1,0 +1,109 @@
+package sse
+
+import (
+	"bytes"
+	"errors"
+	"io"
+)
+
+// ErrEventTooLarge is a [Rewriter]'s error for an event over its limit.
+var ErrEventTooLarge = errors.New("an event is too large to be read")
+
+// Rewriter passes a stream on event by event, and lets a function replace each
+// event's data. An event goes out with the write that completes it. After an
+// error, nothing more does.
+type Rewriter struct {
+	Out io.Writer
+	// Limit is the size of the largest event, in bytes.
+	Limit int
+	// Rewrite gets each event that has data, and may ask s for its type. It
+	// returns the new data, or nil to keep the event byte for byte.
+	Rewrite func(s *Splitter, data []byte) ([]byte, error)
+	// FirstOnly passes everything on as it is after the first event with data,
+	// or once that event is over the limit.
+	FirstOnly bool
+
+	split     Splitter
+	raw, data []byte
+	passing   bool
+	err       error
+}
+
+func (r *Rewriter) Write(p []byte) (int, error) {
+	size := len(p)
+	for len(p) > 0 && r.err == nil && !r.passing {
+		kind, data, rest := r.split.Next(p)
+		r.raw, r.data, p = append(r.raw, p[:len(p)-len(rest)]...), append(r.data, data...), rest
+		switch {
+		case len(r.raw) <= r.Limit:
+			if kind == End || r.split.BetweenEvents() {
+				r.err = r.emit()
+			}
+		case r.FirstOnly:
+			r.passing, r.data = true, nil
+			r.err = r.emit()
+		default:
+			r.err = ErrEventTooLarge
+		}
+	}
+	if len(p) > 0 && r.err == nil {
+		_, r.err = r.Out.Write(p)
+	}
+	if r.err != nil {
+		return 0, r.err
+	}
+	return size, nil
+}
+
+// Close handles a last event that lacks its blank line. The standard drops
+// such an event, but some clients read it.
+func (r *Rewriter) Close() error {
+	if r.err == nil && len(r.raw) > 0 {
+		r.err = r.emit()
+	}
+	return r.err
+}
+
+func (r *Rewriter) emit() error {
+	event, data := r.raw, r.data
+	r.raw, r.data = nil, nil // An idle stream keeps no buffer.
+	if len(data) > 0 {
+		r.passing = r.FirstOnly
+		replacement, err := r.Rewrite(&r.split, data)
+		if err != nil {
+			return err
+		}
+		if replacement != nil {
+			event = replaceData(event, replacement)
+		}
+	}
+	_, err := r.Out.Write(event)
+	return err
+}
+
+// replaceData keeps an event's other lines, and gives it new data.
+func replaceData(event, data []byte) []byte {
+	out := make([]byte, 0, len(data)+128)
+	for line := range lines(bytes.TrimPrefix(event, []byte(byteOrderMark))) {
+		if name, _, _ := bytes.Cut(line, []byte{':'}); len(line) > 0 && string(name) != "data" {
+			out = append(append(out, line...), '\n')
+		}
+	}
+	for line := range lines(data) {
+		out = append(append(append(out, "data: "...), line...), '\n')
+	}
+	return append(out, '\n')
+}
+
+// lines splits at each CR and each LF.
+func lines(text []byte) func(yield func([]byte) bool) {
+	return func(yield func([]byte) bool) {
+		for {
+			n := lineLength(text)
+			if !yield(text[:n]) || n == len(text) {
+				return
+			}
+			text = text[n+1:]
+		}
+	}
+}
