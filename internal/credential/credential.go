@@ -5,6 +5,7 @@ package credential
 import (
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -41,9 +42,15 @@ func TakeQuery(r *http.Request) []string {
 }
 
 // SplitQuery separates the values of the token parameters from the rest of a
-// raw query. It finds them however an upstream might: escaped, in any letter
-// case, or after a semicolon.
+// raw query.
 func SplitQuery(query string) (rest string, tokens []string) {
+	return TakeParameters(query, "token", "access_token")
+}
+
+// TakeParameters separates the values of the named parameters from the rest of
+// a raw query. It finds them however an upstream might: escaped, in any letter
+// case, after a semicolon, or with brackets after the name.
+func TakeParameters(query string, names ...string) (rest string, values []string) {
 	if query == "" {
 		return "", nil
 	}
@@ -52,8 +59,9 @@ func SplitQuery(query string) (rest string, tokens []string) {
 		var others []string
 		for pair := range strings.SplitSeq(field, ";") {
 			name, value, _ := strings.Cut(pair, "=")
-			if name = unescape(name); strings.EqualFold(name, "token") || strings.EqualFold(name, "access_token") {
-				tokens = append(tokens, unescape(value))
+			name, _, _ = strings.Cut(unescape(name), "[")
+			if slices.ContainsFunc(names, func(n string) bool { return strings.EqualFold(n, name) }) {
+				values = append(values, unescape(value))
 			} else {
 				others = append(others, pair)
 			}
@@ -62,7 +70,7 @@ func SplitQuery(query string) (rest string, tokens []string) {
 			kept = append(kept, strings.Join(others, ";"))
 		}
 	}
-	return strings.Join(kept, "&"), tokens
+	return strings.Join(kept, "&"), values
 }
 
 // unescape leaves "+" alone: tokens hold no spaces, and people paste base64
