@@ -1,0 +1,65 @@
+package metrics
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// Issuer is what is known of one issuer, or Frappe site, at a scrape.
+type Issuer struct {
+	Service, URL string
+	// Fetches and Lookups are nil for an issuer that is never asked that.
+	Fetches, Lookups *Attempts
+	// KeysFetchedAt is zero before the first good fetch.
+	KeysFetchedAt time.Time
+}
+
+// Attempts counts requests to an issuer.
+type Attempts struct {
+	All, Failed uint64
+}
+
+// State is what is kept elsewhere and only read at a scrape.
+type State struct {
+	Issuers []Issuer
+	// LostLines counts, by service, the lines that its call log's writer did not take.
+	LostLines map[string]uint64
+}
+
+var (
+	issuerLabels = []string{"service", "issuer", "result"}
+	keyFetches   = prometheus.NewDesc("caddy_mcp_key_fetches_total", "Attempts to fetch an issuer's key set.", issuerLabels, nil)
+	lookups      = prometheus.NewDesc("caddy_mcp_issuer_lookups_total", "Questions about a token or user, to an issuer or Frappe site.", issuerLabels, nil)
+	keyAge       = prometheus.NewDesc("caddy_mcp_key_age_seconds", "Time since an issuer's key set was last fetched.", issuerLabels[:2], nil)
+	lostLines    = prometheus.NewDesc("caddy_mcp_log_write_failures_total", "Call log lines that were not written.", issuerLabels[:1], nil)
+)
+
+// StateFunc is a [prometheus.Collector] that asks for the state at each scrape.
+type StateFunc func() State
+
+// Describe implements [prometheus.Collector].
+func (StateFunc) Describe(ch chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{keyFetches, lookups, keyAge, lostLines} {
+		ch <- desc
+	}
+}
+
+// Collect implements [prometheus.Collector].
+func (f StateFunc) Collect(ch chan<- prometheus.Metric) {
+	state := f()
+	for service, lost := range state.LostLines {
+		ch <- prometheus.MustNewConstMetric(lostLines, prometheus.CounterValue, float64(lost), service)
+	}
+	for _, i := range state.Issuers {
+		for desc, attempts := range map[*prometheus.Desc]*Attempts{keyFetches: i.Fetches, lookups: i.Lookups} {
+			if attempts != nil {
+				ch <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(attempts.All-attempts.Failed), i.Service, i.URL, "ok")
+				ch <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(attempts.Failed), i.Service, i.URL, "error")
+			}
+		}
+		if !i.KeysFetchedAt.IsZero() {
+			ch <- prometheus.MustNewConstMetric(keyAge, prometheus.GaugeValue, time.Since(i.KeysFetchedAt).Seconds(), i.Service, i.URL)
+		}
+	}
+}
