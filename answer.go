@@ -1,10 +1,12 @@
 package mcpauth
 
 import (
+	"io"
 	"net/http"
 
 	"github.com/caddymcpauth/caddy-mcp-auth/calllog"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/cors"
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/sse"
 )
 
 // answer is the ResponseWriter that the upstream writes to. It has no ReadFrom,
@@ -12,20 +14,37 @@ import (
 type answer struct {
 	http.ResponseWriter
 	x       *exchange
-	status  int // 0 before the final header
+	status  int       // 0 before the final header
+	body    io.Writer // where the upstream's bytes go from then on
 	watcher calllog.Watcher
+	stream  *stream // set where the answer may be a listening stream
 }
 
 func (a *answer) WriteHeader(status int) {
 	if a.status != 0 {
 		return
 	}
-	if status >= http.StatusOK {
-		a.status = status
-		cors.Set(a.Header(), a.x.origin)
-		if a.x.owesLine {
-			a.watcher.Start(a.x.message.ID, status, a.Header())
-		}
+	header := a.Header()
+	if status < http.StatusOK {
+		a.ResponseWriter.WriteHeader(status)
+		return
+	}
+	a.status, a.body = status, a.ResponseWriter
+	if no := a.x.bindSession(header); no != nil {
+		// An id that is not bound would work for anyone, so none of this answer goes out.
+		clear(header)
+		cors.Set(header, a.x.origin)
+		a.body, no.outcome = io.Discard, calllog.HTTPError
+		_ = a.x.refuse(a.ResponseWriter, no)
+		return
+	}
+	cors.Set(header, a.x.origin)
+	switch {
+	case a.x.owesLine:
+		a.watcher.Start(a.x.message.ID, status, header)
+	case a.stream != nil && sse.IsStream(header):
+		delete(header, "Content-Length")
+		a.body = a.stream.open(a.ResponseWriter)
 	}
 	a.ResponseWriter.WriteHeader(status)
 }
@@ -36,7 +55,7 @@ func (a *answer) Write(p []byte) (int, error) {
 	if a.x.owesLine && a.watcher.Scan(p) {
 		a.x.writeLine(a.watcher.Outcome(false), a.status)
 	}
-	return a.ResponseWriter.Write(p)
+	return a.body.Write(p)
 }
 
 // FlushError is what [http.ResponseController] calls.

@@ -2,9 +2,13 @@ package mcpauth
 
 import (
 	"fmt"
+	"net/http"
+	"slices"
+	"sync/atomic"
 
 	"github.com/caddyserver/caddy/v2"
 
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/assertion"
 	"github.com/caddymcpauth/caddy-mcp-auth/wellknown"
 )
 
@@ -20,7 +24,8 @@ type app struct {
 	handlers  []*Handler
 	directory wellknown.Directory
 	// starts run when the config goes live, which under `caddy validate` is never.
-	starts []func() error
+	starts  []func() error
+	stopped atomic.Bool
 }
 
 // CaddyModule returns the Caddy module information.
@@ -51,7 +56,41 @@ func (a *app) Start() error {
 	return nil
 }
 
-// Stop implements [caddy.App].
-func (*app) Stop() error { return nil }
+// Stop has every open stream checked against the config that has taken over.
+func (a *app) Stop() error {
+	a.stopped.Store(true)
+	for s := range openStreams.Range {
+		s.(*stream).checkIn(0)
+	}
+	return nil
+}
+
+// liveHandlers returns the handlers of the running config.
+func liveHandlers() []*Handler {
+	module, err := caddy.ActiveContext().AppIfConfigured(appName)
+	if err != nil {
+		return nil
+	}
+	return module.(*app).handlers
+}
+
+// successors returns h, or after a reload, the handlers that guard its resource now.
+func (h *Handler) successors() []*Handler {
+	if !h.app.stopped.Load() {
+		return []*Handler{h}
+	}
+	return slices.DeleteFunc(slices.Clone(liveHandlers()), func(live *Handler) bool { return live.resource.URL() != h.resource.URL() })
+}
+
+// page returns the well-known document at a path of a host, or nil.
+func (a *app) page(host wellknown.Host, path string) http.Handler {
+	if path == assertion.KeysPath {
+		return a.assertionKeys(host)
+	}
+	if document := host.Metadata(path); document != nil {
+		return document
+	}
+	return nil
+}
 
 var _ caddy.App = (*app)(nil)

@@ -62,10 +62,12 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 			h.AllowedOrigins = d.RemainingArgs() // None keeps the default.
 			return nil
 		}),
-		"max_body": value(&h.MaxBody, "<size>"),
-		"health":   once(h.Health.parse),
-		"call_log": once(h.CallLog.parse),
-		"frappe":   once(h.parseFrappe),
+		"max_body":  value(&h.MaxBody, "<size>"),
+		"health":    once(h.Health.parse),
+		"call_log":  once(h.CallLog.parse),
+		"frappe":    once(h.parseFrappe),
+		"secret":    once(h.parseSecret),
+		"assertion": flag(&h.Assertion),
 	}
 	maps.Copy(options, h.options())
 	return options.parse(d, "mcp_auth")
@@ -91,6 +93,14 @@ func (h *Handler) parseToken(d *caddyfile.Dispenser) error {
 	}.parse(d, "token")
 	h.Tokens = append(h.Tokens, t)
 	return err
+}
+
+func (h *Handler) parseSecret(d *caddyfile.Dispenser) error {
+	const usage = "<secret> [<previous secret>]"
+	if d.CountRemainingArgs() == 2 {
+		return values(d, usage, &h.Secret, &h.PreviousSecret)
+	}
+	return values(d, usage, &h.Secret)
 }
 
 func (c *Health) parse(d *caddyfile.Dispenser) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/body"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/cli"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/cors"
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/metrics"
 	"github.com/caddymcpauth/caddy-mcp-auth/verify"
 	"github.com/caddymcpauth/caddy-mcp-auth/wellknown"
 )
@@ -88,6 +89,17 @@ type Handler struct {
 	// The log of tool calls. Default: on, to stdout.
 	CallLog CallLog `json:"call_log,omitzero"`
 
+	// What session ids and assertions are signed with: 32 characters or more,
+	// the same on every instance. Default: a key that is made at first use and
+	// kept in Caddy's storage.
+	Secret Value `json:"secret,omitzero"`
+
+	// A secret that is still accepted, while `secret` is being changed.
+	PreviousSecret Value `json:"previous_secret,omitzero"`
+
+	// Send the upstream a signed JWT that states who is calling.
+	Assertion bool `json:"assertion,omitempty"`
+
 	// Who may call what, and how often.
 	Rules
 
@@ -104,6 +116,8 @@ type Handler struct {
 	scopes   []string
 	bodies   *body.Reader
 	calls    *calllog.Writer
+	own      keyHolder
+	metrics  *metrics.Service
 }
 
 // CaddyModule returns the Caddy module information.
@@ -123,7 +137,8 @@ func (h *Handler) Provision(ctx caddy.Context) (err error) {
 	h.log = newOperatorLog(ctx.Logger())
 	s := newSettings()
 	for _, step := range []func(caddy.Context, settings){
-		h.provisionResource, h.provisionSignIn, h.provisionRequests, h.provisionRules, h.provisionHealth, h.provisionCallLog,
+		h.provisionResource, h.provisionSignIn, h.provisionRequests, h.provisionRules,
+		h.provisionKeys, h.provisionHealth, h.provisionCallLog, h.provisionMetrics,
 	} {
 		if step(ctx, s); *s.err != nil {
 			return *s.err

@@ -6,6 +6,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/assertion"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/credential"
 	"github.com/caddymcpauth/caddy-mcp-auth/wellknown"
 )
@@ -43,7 +44,7 @@ func (d *Discovery) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddy
 		return next.ServeHTTP(w, r)
 	}
 	path := clientRequest(r).URL.EscapedPath()
-	if !wellknown.IsProbe(path) {
+	if !wellknown.IsProbe(path) && path != assertion.KeysPath {
 		return next.ServeHTTP(w, r)
 	}
 	// Clients copy the query of the MCP URL to their probes.
@@ -55,8 +56,8 @@ func (d *Discovery) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddy
 
 func (d *Discovery) answer(w http.ResponseWriter, r *http.Request, path string, next caddyhttp.Handler) error {
 	host := d.app.directory.On(r.Host)
-	if document := host.Metadata(path); document != nil {
-		servePublic(w, r, document)
+	if page := d.app.page(host, path); page != nil {
+		servePublic(w, r, page)
 		return nil
 	}
 	if path != wellknown.MetadataPrefix || host == nil {

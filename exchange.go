@@ -28,9 +28,11 @@ type exchange struct {
 	credential credential.Credential
 	who        *verify.Identity // nil before sign-in
 	user       forward.User
+	session    struct{ bound, upstream string } // the id as the client and the upstream know it
 	body       body.Body
 	message    jsonrpc.Request
-	owesLine   bool // a tool call whose line is not yet written
+	owesLine   bool   // a tool call whose line is not yet written
+	traceID    string // empty without tracing
 	answer     answer
 }
 
@@ -75,7 +77,11 @@ func (x *exchange) forward(w http.ResponseWriter, next caddyhttp.Handler) (err e
 	// reverse_proxy panics when either side cuts the stream.
 	cut := true
 	defer func() { x.finish(cut, err) }()
-	err = x.filterLists(&x.answer, next)
+	if x.listens() {
+		err = x.listen(next)
+	} else {
+		err = x.filterLists(&x.answer, next)
+	}
 	cut = false
 	return err
 }
@@ -101,9 +107,6 @@ func (x *exchange) finish(cut bool, err error) {
 // writeLine returns once the call's line is with the writer.
 func (x *exchange) writeLine(outcome calllog.Outcome, status int) {
 	x.owesLine = false
-	if x.h.calls == nil {
-		return
-	}
 	now, who := time.Now(), x.who
 	record := calllog.Record{
 		Time: now, Duration: now.Sub(x.start), Outcome: outcome, Status: status,
@@ -116,6 +119,10 @@ func (x *exchange) writeLine(outcome calllog.Outcome, status int) {
 	if len(x.h.Issuers) > 1 {
 		record.Issuer = who.Issuer
 	}
-	record.TraceID, _ = caddyhttp.GetVar(x.r.Context(), "trace_id").(string)
-	x.h.calls.Log(&record)
+	record.TraceID = x.traceID
+	x.h.metrics.Call(&record)
+	x.traceOutcome(outcome)
+	if x.h.calls != nil {
+		x.h.calls.Log(&record)
+	}
 }

@@ -51,6 +51,7 @@ func (x *exchange) readMessage() *refusal {
 		return badMessage(reasonBody, bad)
 	}
 	x.message, x.owesLine = message, message.Method == methodCallTool
+	x.traceMessage()
 	if bad := message.CheckHeaders(r.Header); bad != nil {
 		return badMessage(reasonHeaderMismatch, bad)
 	}

@@ -33,8 +33,8 @@ func (h *Handler) publicPage(r *http.Request, next caddyhttp.Handler) http.Handl
 	// The handler's own resource comes first, in case another has the same URL.
 	host := slices.Concat(wellknown.Host{h.resource}, h.app.directory.On(h.resource.Host()))
 	for _, path := range []string{clientRequest(r).URL.EscapedPath(), r.URL.EscapedPath()} {
-		if document := host.Metadata(path); document != nil {
-			return document
+		if page := h.app.page(host, path); page != nil {
+			return page
 		}
 		if h.health.answer != nil && path == h.health.path {
 			return h.healthPage(next)

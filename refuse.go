@@ -22,6 +22,9 @@ const (
 	reasonQueryToken     = "query_token"
 	reasonUnknownToken   = "unknown_token"
 	reasonScope          = "scope"
+	reasonSession        = "session"
+	reasonSessionKey     = "session_key"
+	reasonStorage        = "storage"
 	reasonUpgrade        = "upgrade"
 	reasonMediaType      = "media_type"
 	reasonTooLarge       = "too_large"
@@ -61,6 +64,12 @@ type refusal struct {
 
 func unauthorized(reason, oauthCode, message string) *refusal {
 	return &refusal{status: http.StatusUnauthorized, reason: reason, oauthCode: oauthCode, message: message, challenge: true}
+}
+
+// unavailable is for our own faults and the issuer's. A 401 would make the
+// client throw away a token that may be good.
+func unavailable(reason, message string) *refusal {
+	return &refusal{status: http.StatusServiceUnavailable, reason: reason, oauthCode: "temporarily_unavailable", message: message, retryAfter: retrySoon}
 }
 
 func foreignOrigin(origin string) *refusal {
@@ -125,6 +134,7 @@ func (h *Handler) challenge(no *refusal) string {
 }
 
 func (x *exchange) logRefusal(no *refusal) {
+	x.h.metrics.Refusal(no.reason)
 	if !x.h.log.cap.Allow(no.reason) {
 		return
 	}

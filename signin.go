@@ -1,6 +1,7 @@
 package mcpauth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -18,18 +19,35 @@ type tokenVerifier interface {
 
 // signIn finds out who is calling.
 func (x *exchange) signIn() (no *refusal) {
-	if x.credential.Source == credential.None {
-		return noCredential(x.r.URL.Path)
+	if x.who, no = x.h.identify(x.r.Context(), x.credential); no != nil {
+		// Clients fall back to these paths on the MCP host when they find no metadata.
+		if path := x.r.URL.Path; path == "/authorize" || path == "/token" || path == "/register" {
+			no.hint = "the client's discovery failed, and it takes this server for the issuer; run: caddy mcp-auth check " + x.h.resource.URL()
+		}
+		return no
 	}
-	if x.who, no = x.h.identify(x.r.Context(), x.credential); no == nil {
-		x.user.Fill(x.who, x.credential.Source == credential.Query)
+	fromQuery := x.credential.Source == credential.Query
+	if x.user.Fill(x.who, fromQuery); fromQuery {
+		x.h.metrics.QueryToken(x.who.Via)
 	}
-	return no
+	return nil
+}
+
+// judge returns what the handler makes of a credential alone, with no request.
+func (h *Handler) judge(ctx context.Context, c credential.Credential) (*verify.Identity, *refusal) {
+	who, no := h.identify(ctx, c)
+	if no != nil {
+		return nil, no
+	}
+	x := exchange{h: h, r: new(http.Request).WithContext(ctx), who: who}
+	return who, cmp.Or(x.checkScopes(), x.checkAllow())
 }
 
 // identify shows one credential to one verifier. Nothing is tried after a failure.
 func (h *Handler) identify(ctx context.Context, c credential.Credential) (*verify.Identity, *refusal) {
 	switch {
+	case c.Source == credential.None:
+		return nil, unauthorized(reasonNoCredential, "", "sign in, and send the token as Authorization: Bearer")
 	case c.Source == credential.Several:
 		return nil, unauthorized(reasonTwoCredentials, wellknown.InvalidRequest, "the request has more than one credential; send one")
 	case c.Source == credential.Query && !h.AllowQueryToken:
@@ -51,15 +69,6 @@ func (h *Handler) identify(ctx context.Context, c credential.Credential) (*verif
 	return who, nil
 }
 
-func noCredential(path string) *refusal {
-	no := unauthorized(reasonNoCredential, "", "sign in, and send the token as Authorization: Bearer")
-	// Clients fall back to these paths on the MCP host when they find no metadata.
-	if path == "/authorize" || path == "/token" || path == "/register" {
-		no.hint = "the client's discovery failed, and it takes this server for the issuer; check that the issuer publishes its metadata"
-	}
-	return no
-}
-
 func tokenRefusal(err error) *refusal {
 	failure, ok := errors.AsType[*verify.Error](err)
 	if !ok { // The client left while we waited for the issuer.
@@ -67,8 +76,7 @@ func tokenRefusal(err error) *refusal {
 	}
 	no := unauthorized(string(failure.Reason), wellknown.InvalidToken, failure.Reason.Description())
 	if failure.Reason.Unavailable() {
-		// A 401 would make the client throw away a token that may be good.
-		no.status, no.oauthCode, no.challenge, no.retryAfter = http.StatusServiceUnavailable, "temporarily_unavailable", false, retrySoon
+		no = unavailable(no.reason, no.message)
 	}
 	no.got, no.want, no.hint, no.cause = failure.Got, failure.Want, failure.Hint, failure.Err
 	return no
