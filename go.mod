@@ -2,6 +2,8 @@ module github.com/caddymcpauth/caddy-mcp-auth
 
 go 1.26.0
 
+ignore node_modules
+
 require (
 	github.com/MicahParks/jwkset v0.11.4
 	github.com/MicahParks/keyfunc/v3 v3.9.2
