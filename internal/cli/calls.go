@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -47,6 +48,8 @@ but none is a call.`,
 			}
 			names = []string{"-"}
 		}
+		// Reading makes no garbage, but printing full tables does, and would double the peak.
+		debug.SetGCPercent(10)
 		stats := callstats.New(now, since)
 		if err := readCallLogs(stats, names); err != nil {
 			return err

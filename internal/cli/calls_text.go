@@ -106,6 +106,9 @@ func (w callsText) table(heading string, table callstats.Table) {
 
 func rowName(row callstats.Row) string {
 	name := cmp.Or(row.Name, "(none)")
+	if name != strings.TrimSpace(name) {
+		name = "“" + name + "”" // Or it would look like another row's.
+	}
 	switch row.Kind {
 	case callstats.Token:
 		return "token " + name
