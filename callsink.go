@@ -1,9 +1,12 @@
 package mcpauth
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
+	"net"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -123,20 +126,30 @@ func (s *sink) open() (io.Writer, error) {
 	return writer, nil
 }
 
-func (s *sink) Write(p []byte) (n int, err error) {
-	// The second try is for a writer that was closed under the first.
-	for try := 0; try < 2 && n == 0; try++ {
-		var writer io.Writer
-		if writer, err = s.open(); err != nil {
-			return 0, err
-		}
-		n, err = writer.Write(p)
-		s.mu.Lock()
-		// A call that outlived its config still gets its line, and leaves nothing open.
-		if err != nil || s.closed {
-			s.dropWriter()
-		}
-		s.mu.Unlock()
+// Write sends what the writer does not take to stderr, so that an outage of the
+// log is counted but the lines are still somewhere.
+func (s *sink) Write(p []byte) (int, error) {
+	writer, err := s.open()
+	if err != nil {
+		_, _ = os.Stderr.Write(p)
+		return 0, err
+	}
+	n, err := writer.Write(p)
+	s.mu.Lock()
+	// A call that outlived its config still gets its line, and leaves nothing open.
+	replaced := s.writer == nil
+	if err != nil || s.closed {
+		s.dropWriter()
+	}
+	s.mu.Unlock()
+
+	_, spillsItself := writer.(net.Conn) // Caddy's net writer does.
+	switch {
+	case err == nil || spillsItself:
+	case replaced && n == 0: // A reload closed the writer under us.
+		return s.Write(p)
+	default:
+		_, _ = os.Stderr.Write(p[bytes.LastIndexByte(p[:n], '\n')+1:])
 	}
 	return n, err
 }

@@ -1,0 +1,122 @@
+package e2e
+
+import (
+	"io"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/testbed"
+)
+
+const listen = `{"jsonrpc":"2.0","id":1,"method":"subscriptions/listen","params":{}}`
+
+// expiring returns a token with a few seconds to live, for an issuer with no
+// leeway: enough to open a stream on a busy machine.
+func (r *rig) expiring(t *testing.T) string {
+	t.Helper()
+	r.Call(t, r.jwt, "warm-up").Want(t, 200)
+	return r.token(t, testbed.Claims{"exp": time.Now().Unix() + 5})
+}
+
+func (r *rig) waitForExpiry(t *testing.T, token string) {
+	t.Helper()
+	testbed.Eventually(t, "the token to expire", func() bool { return r.Do(t, "DELETE", "/probe", "", testbed.Bearer(token)).Status == 401 })
+}
+
+// wantEnd fails unless the rest of the stream is as given, and the response complete.
+func wantEnd(t *testing.T, stream *testbed.Stream, rest string) {
+	t.Helper()
+	got, err := io.ReadAll(stream.Body)
+	check(t, err)
+	equal(t, "the rest of the stream", string(got), rest)
+}
+
+func wantOpen(t *testing.T, stream *testbed.Stream, events chan<- string) {
+	t.Helper()
+	select {
+	case events <- progress:
+	case <-time.After(testbed.Patience):
+		t.Fatal("the upstream's stream has ended")
+	}
+	contains(t, "the next event", stream.Event(t), progress)
+}
+
+func TestListeningStreamsEndWithTheirToken(t *testing.T) {
+	t.Parallel()
+	r := tuned(t, "leeway 0")
+	idle, call, legacy, finish := make(chan string), make(chan string), make(chan string), make(chan struct{})
+	r.upstream.On("/idle", steps(idle))
+	r.upstream.On("slow", steps(call))
+	r.upstream.On("/busy", func(w http.ResponseWriter, req *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		_, _ = io.WriteString(w, "data: first ")
+		_ = http.NewResponseController(w).Flush()
+		<-finish
+		_, _ = io.WriteString(w, "half\n\ndata: too late\n\n")
+		steps(nil)(w, req)
+	})
+	token := r.expiring(t)
+	get := r.Open(t, "GET", "/idle", "", testbed.Bearer(token))
+	subscription := r.Open(t, "POST", "/idle", listen, testbed.Bearer(token))
+	busy := r.Open(t, "POST", "/busy", listen, testbed.Bearer(token))
+	running := r.Open(t, "POST", "/mcp", testbed.ToolCall("slow"), testbed.Bearer(token))
+	session, url := r.messageURL(t, "/sse", token, "/messages?sessionId=1", legacy)
+
+	wantEnd(t, get, "")
+	wantEnd(t, subscription, "")
+	testbed.Eventually(t, "three streams to be told to end", func() bool { return len(r.Stderr.Lines("ending a listening stream", `"exp"`)) == 3 })
+	close(finish)
+	wantEnd(t, busy, "data: first half\n\n")
+
+	r.waitForExpiry(t, token)
+	wantOpen(t, running, call)
+	wantOpen(t, session, legacy)
+	r.Post(t, url, testbed.ToolCall("expired"), testbed.Bearer(token)).Want(t, 401)
+	r.Post(t, url, testbed.ToolCall("refreshed"), testbed.Bearer(r.jwt)).Want(t, 200)
+	equal(t, "warnings from the proxy", r.Stderr.Lines("aborting with incomplete response"), nil)
+
+	r.Reload(t, testbed.Site(r.upstream.Addr, "token ci "+staticToken))
+	wantEnd(t, session, "")
+	call <- testbed.ToolResult
+	wantOutcome(t, r.CallTo(t, "slow"), "ok")
+}
+
+func TestAReloadEndsTheStreamsThatItWouldRefuse(t *testing.T) {
+	t.Parallel()
+	const doomedToken = "doomed-secret-0123456789"
+	r := guarded(t, "token doomed "+doomedToken)
+	open := func(name, token string) (*testbed.Stream, chan string) {
+		events := make(chan string)
+		r.upstream.On("/"+name, steps(events))
+		return r.Open(t, "GET", "/"+name, "", testbed.Bearer(token)), events
+	}
+	doomed, _ := open("doomed", doomedToken)
+	kept, keptEvents := open("kept", staticToken)
+	person, personEvents := open("person", r.jwt)
+
+	r.Reload(t, r.site())
+	wantEnd(t, doomed, "")
+	wantOpen(t, kept, keptEvents)
+	wantOpen(t, person, personEvents)
+
+	r.Reload(t, r.site("scopes admin"))
+	wantEnd(t, person, "")
+	wantOpen(t, kept, keptEvents)
+
+	r.Reload(t, "{{url}} {\nrespond ok\n}")
+	wantEnd(t, kept, "")
+}
+
+func TestAnIssuersOutageEndsNoStream(t *testing.T) {
+	t.Parallel()
+	r, events := guarded(t), make(chan string)
+	r.upstream.On("/mcp", steps(events))
+	stream := r.Open(t, "GET", "/mcp", "", testbed.Bearer(r.jwt))
+	r.issuer.Down()
+	// Another setting means another key cache, which is empty.
+	r.Reload(t, testbed.Site(r.upstream.Addr, "issuer "+r.issuer.URL+" {\njwks_ttl 1h\n}"))
+	r.Stderr.Wait(t, "fetching the key set failed")
+	r.Call(t, r.jwt, "down").Want(t, 503)
+	wantOpen(t, stream, events)
+}
