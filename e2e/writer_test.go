@@ -74,9 +74,8 @@ func TestANetWriterThatIsDownAtLoadStopsNothing(t *testing.T) {
 		r.Call(t, r.jwt, "once up").Want(t, 200)
 		return len(log.Lines("once up")) > 0
 	})
-	testbed.Eventually(t, "the line from the outage to be delivered or counted as lost", func() bool {
-		return len(log.Lines("while down"))+len(r.Stderr.Lines("mcp_auth", `"lost":1`)) > 0
-	})
+	r.Stderr.Wait(t, `"tool":"while down"`)
+	r.Stderr.Wait(t, "mcp_auth", `"lost":1`)
 }
 
 func TestAFailingWriterFailsNoCall(t *testing.T) {
@@ -87,4 +86,5 @@ func TestAFailingWriterFailsNoCall(t *testing.T) {
 	r := guarded(t, "call_log file /dev/full {\nroll_disabled\n}")
 	r.Call(t, r.jwt, "x").Want(t, 200, "done")
 	r.Stderr.Wait(t, "mcp_auth", "no space left")
+	r.Stderr.Wait(t, `"tool":"x"`)
 }
