@@ -161,8 +161,7 @@ func (v *JWT) email(c claims) (address string, verified bool) {
 		return address, false
 	case flag == true, flag == "true": // Google sends a string
 		// The flag speaks of "email", not of another address in a claim of its own.
-		standard := c.text("email")
-		return address, standard == "" || standard == address
+		return address, address == c.text("email")
 	}
 	return "", false
 }
