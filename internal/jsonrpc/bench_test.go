@@ -1,6 +1,7 @@
 package jsonrpc
 
 import (
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"strings"
@@ -9,12 +10,52 @@ import (
 
 func mebibyte(unit string) string { return strings.Repeat(unit, 1<<20/len(unit)) }
 
+// mixed makes a mebibyte of the pieces in random order. A processor learns a text that repeats, and
+// would hide the cost of every branch.
+func mixed(pieces ...string) string {
+	random := rand.New(rand.NewPCG(1, 1))
+	var b strings.Builder
+	for b.Len() < 1<<20 {
+		b.WriteString(pieces[random.IntN(len(pieces))])
+	}
+	return b.String()
+}
+
+// sentences has the words, a line break about every 60 of them, and a quotation about every 120.
+func sentences(words string) string {
+	list := strings.SplitAfter(words, " ")
+	return `"` + mixed(append(slices.Repeat(list, 120/len(list)), `.\n`, `.\n`, `\"`+list[0]+`\"`)...) + `"`
+}
+
+var rows = []string{
+	`{"id":123,"name":"widget","price":9.5,"ok":true},`,
+	`{"id":70412,"name":"nut","price":120.25,"ok":false},`,
+	`{"id":9,"name":"left-handed spanner","price":31,"ok":null},`,
+	`{"id":5531,"name":"washers","tags":["a","bulk"],"ok":true},`,
+}
+
+func rowsWith(oldNew ...string) (changed []string) {
+	for _, row := range rows {
+		changed = append(changed, strings.NewReplacer(oldNew...).Replace(row))
+	}
+	return changed
+}
+
 var payloads = []struct{ name, json string }{
 	{"small", `{"query":"what changed in the quarterly report since last week","limit":20,"tags":["finance","draft"],"archived":false,"sort":{"by":"date","order":"desc"}}`},
-	{"prose", `{"text":"` + mebibyte(`The committee met on Tuesday and agreed, after a long debate, that the \"new\" plan would have to wait until the café had reopened in the spring.\n`) + `"}`},
-	{"base64", `{"data":"` + mebibyte("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJ") + `"}`},
-	{"jsonInString", `{"text":"` + mebibyte(`{\"id\":123,\"name\":\"widget\",\"tags\":[\"a\",\"b\"]},`) + `"}`},
-	{"objects", `{"rows":[` + mebibyte(`{"id":123,"name":"widget","price":9.5,"ok":true},`) + `{}]}`},
+	{"prose", sentences("plan the committee met on Tuesday and agreed that it would have to wait until the café had reopened ")},
+	{"chinese", sentences("计划 委员会 在星期二 开会， 同意 等到 咖啡馆 重新 开业。 ")},
+	{"asciiOnly", sentences(`\u8ba1\u5212 \u59d4\u5458\u4f1a \u5728 2026 \ud83d\ude00 \u5f00\u4f1a\uff0c `)},
+	{"code", `"` + mixed(`\t`, `\t\t`, `if err != nil {\n`, `}\n`, `return `, `open(\"notes\")\n`, `x := `, `\"\\n\"`) + `"`},
+	{"base64", `"` + mebibyte("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJ") + `"`},
+	{"backslashes", `"` + mebibyte(`\\`) + `"`},
+	{"jsonInString", `"` + mixed(rowsWith(`"`, `\"`)...) + `"`},
+	{"jsonInStringTwice", `"` + mixed(rowsWith(`"`, `\\\"`)...) + `"`},
+	{"objects", `[` + mixed(rows...) + `{}]`},
+	{"escapedObjects", `[` + mixed(rowsWith(`e"`, `\u00e9"`, `t"`, `t\n"`)...) + `{}]`},
+	{"indented", `[` + mixed(rowsWith(`{`, "\n    {\n        ", `,"`, ",\n        \"", `:`, `: `, `}`, "\n    }")...) + `{}]`},
+	{"paragraphs", `[` + mixed(`"`+strings.Repeat("word ", 12)+`",`, `"`+strings.Repeat("word ", 31)+`",`, `"`+strings.Repeat(`a longer line of words\n`, 17)+`",`) + `""]`},
+	{"numbers", `[` + mixed(`0.0123456789,`, `-0.98765432101234,`, `17,`, `1.5e-7,`, `40213,`) + `0]`},
 }
 
 func BenchmarkParseRequest(b *testing.B) {

@@ -10,9 +10,9 @@ import (
 	"fmt"
 	"io"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/segmentio/asm/utf8"
 )
 
 // Limits on a request. Lengths are in bytes, as spelled in the body.
@@ -21,7 +21,7 @@ const (
 	MaxMethod  = 256
 	MaxName    = 64 << 10 // A resource's URI is a name too.
 	MaxMembers = 256      // Of the envelope, and of params. Arguments may have any number.
-	MaxDepth   = 10000    // Enforced by jsontext.
+	MaxDepth   = 10000    // The limit of jsontext and encoding/json too.
 )
 
 // Request is what the guard needs to know of one message from a client.
@@ -46,9 +46,9 @@ func ParseRequest(body []byte) (Request, *Error) {
 	}
 	p := parsers.Get().(*parser)
 	defer p.release()
-	p.reset(body)
-	if err := p.readBody(); err != nil {
-		return Request{ID: p.id()}, syntaxError(err)
+	p.body = body
+	if !p.readBody() {
+		return Request{ID: p.id()}, syntaxError(findFault(body))
 	}
 	r := p.request()
 	return r, p.refusal
@@ -61,27 +61,19 @@ var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.Al
 var parsers = sync.Pool{New: func() any { return new(parser) }}
 
 type parser struct {
-	dec    jsontext.Decoder
-	src    bytes.Buffer // jsontext reads this type in place.
 	body   []byte
 	values [keyCount][]byte
 	// refusal is the first fault in well-formed JSON. Reading goes on after it, since the id
 	// may come later and a syntax error takes precedence.
 	refusal *Error
 	seen    [2]keySet // By level.
-}
-
-func (p *parser) reset(body []byte) {
-	p.body = body
-	p.src = *bytes.NewBuffer(body)
-	p.dec.Reset(&p.src, lenient...)
+	closers [MaxDepth]byte
 }
 
 // release drops every reference to the body, which the pool must not keep alive.
 func (p *parser) release() {
-	p.body, p.src, p.refusal = nil, bytes.Buffer{}, nil
+	p.body, p.refusal = nil, nil
 	clear(p.values[:])
-	p.dec.Reset(&p.src)
 	parsers.Put(p)
 }
 
@@ -91,60 +83,55 @@ func (p *parser) refuse(code int, message string) {
 	}
 }
 
-var errTrailingData = errors.New("trailing data")
-
-func (p *parser) readBody() error {
-	var err error
-	switch p.dec.PeekKind() {
+// readBody reports whether the body is one JSON value.
+func (p *parser) readBody() bool {
+	i := afterSpace(p.body, 0)
+	switch at(p.body, i) {
 	case '{':
-		_, err = p.readObject(envelopeLevel)
+		i = p.readObject(i, envelopeLevel)
 	case '[':
 		p.refuse(CodeInvalidRequest, "batches are not accepted: send one JSON-RPC object per request")
-		_, err = p.dec.ReadValue()
+		i = p.readValue(i, 0)
 	default:
 		p.refuse(CodeInvalidRequest, "the body is not a JSON object")
-		_, err = p.dec.ReadValue()
+		i = p.readValue(i, 0)
 	}
-	if err != nil {
-		return err
-	}
-	for _, c := range p.body[p.dec.InputOffset():] {
-		if !isSpace(c) {
-			return errTrailingData
-		}
-	}
-	return nil
+	return afterSpace(p.body, i) == len(p.body)
 }
 
-// readObject notes the values of the level's protocol keys and returns the object's text.
-func (p *parser) readObject(l level) ([]byte, error) {
-	if _, err := p.dec.ReadToken(); err != nil {
-		return nil, err
-	}
-	start := p.dec.InputOffset() - 1
+// readValue returns the index after the value at i, which lies within depth objects, or broken.
+func (p *parser) readValue(i, depth int) int {
+	return afterJSON(p.body, i, p.closers[depth:depth])
+}
+
+// readObject notes the values of the level's protocol keys in the object at i. It returns the index
+// after the object, or broken.
+func (p *parser) readObject(i int, l level) int {
+	body := p.body
 	p.seen[l].n = 0
-	for p.dec.PeekKind() != '}' {
-		quoted, err := p.dec.ReadValue()
-		if err != nil {
-			return nil, err
+	if i = afterSpace(body, i+1); at(body, i) == '}' {
+		return i + 1
+	}
+	for {
+		end := afterString(body, i)
+		if end == broken {
+			return broken
 		}
-		k := p.checkKey(l, quoted)
-		var value []byte
-		if k == keyParams && p.dec.PeekKind() == '{' {
-			value, err = p.readObject(paramsLevel)
+		k := p.checkKey(l, body[i:end])
+		if i = afterMark(body, end, ':'); k == keyParams && at(body, i) == '{' {
+			end = p.readObject(i, paramsLevel)
 		} else {
-			// ReadValue validates nested values faster than SkipValue, which goes token by token.
-			value, err = p.dec.ReadValue()
+			end = p.readValue(i, int(l)+1)
 		}
-		if err != nil {
-			return nil, err
+		if end == broken {
+			return broken
 		}
-		p.values[k] = value[:len(value):len(value)]
+		p.values[k] = body[i:end:end]
+		if i = afterSpace(body, end); at(body, i) == '}' {
+			return i + 1
+		}
+		i = afterMark(body, i, ',')
 	}
-	if _, err := p.dec.ReadToken(); err != nil {
-		return nil, err
-	}
-	return p.body[start:p.dec.InputOffset()], nil
 }
 
 // id returns the id if it is fit to be sent back.
@@ -222,6 +209,16 @@ func nameKey(method string) (k key, label string) {
 		return keyTaskID, "params.taskId"
 	}
 	return keyOther, ""
+}
+
+var errTrailingData = errors.New("trailing data")
+
+// findFault asks jsontext what is wrong with a body that has been found not to be JSON.
+func findFault(body []byte) error {
+	if _, err := newDecoder(body).ReadValue(); err != nil {
+		return err
+	}
+	return errTrailingData
 }
 
 // syntaxError words the cause anew, because the text of jsontext's errors quotes the body.

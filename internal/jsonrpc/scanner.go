@@ -34,15 +34,14 @@ const (
 // It checks the grammar of the envelope and of the result's own members. Of deeper values it only
 // finds the end: they are the client's business, and most of the bytes.
 type Scanner struct {
-	id    []byte
-	held  []byte // The start of a wanted token that the end of a piece has cut.
-	depth int    // Of the brackets open within a skipped value.
+	id     []byte
+	held   []byte // The start of a wanted token that the end of a piece has cut.
+	nested nesting
 
 	message  Message
 	state    scanState
 	member   member // Whose value comes next, or is being read.
 	inResult bool
-	inString bool
 	escaped  bool
 }
 
@@ -157,7 +156,7 @@ func (s *Scanner) beginValue(p []byte) (rest []byte) {
 		s.state = inText
 		return s.readString(p, 1)
 	case c == '{' || c == '[':
-		s.state, s.depth = inNested, 1
+		s.state, s.nested = inNested, nesting{depth: 1}
 		return p[1:]
 	case isLiteral(c):
 		s.state = inLiteral
@@ -200,31 +199,12 @@ func isLiteral(c byte) bool {
 }
 
 func (s *Scanner) skipNested(p []byte) (rest []byte) {
-	for i := 0; i < len(p); {
-		if s.inString {
-			var n int
-			if n, s.escaped = skipString(p[i:], s.escaped); n < 0 {
-				return nil
-			}
-			i, s.inString = i+n, false
-			continue
-		}
-		c := p[i]
-		i++
-		switch c {
-		case '"':
-			n := shortString(p[i:])
-			i, s.inString = i+n, n == 0
-		case '{', '[':
-			s.depth++
-		case '}', ']':
-			if s.depth--; s.depth == 0 {
-				s.endValue(nil)
-				return p[i:]
-			}
-		}
+	n := s.nested.skip(p)
+	if n < 0 {
+		return nil
 	}
-	return nil
+	s.endValue(nil)
+	return p[n:]
 }
 
 // hold keeps the start of a token whose text matters, up to one byte more than any that could match.

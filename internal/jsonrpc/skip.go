@@ -6,11 +6,71 @@ import (
 	"math/bits"
 )
 
+// nesting finds the end of an object or array that comes in pieces.
+type nesting struct {
+	depth    int // Of the brackets that are open.
+	inString bool
+	escaped  bool
+}
+
+// skip returns the index in p after the last closing bracket, or -1.
+func (n *nesting) skip(p []byte) int {
+	for i := 0; i < len(p); {
+		if n.inString {
+			var length int
+			if length, n.escaped = skipString(p[i:], n.escaped); length < 0 {
+				return -1
+			}
+			i, n.inString = i+length, false
+		}
+		i += n.skipWords(p[i:])
+		for end := min(i+8, len(p)); i < end && !n.inString; i++ {
+			switch p[i] {
+			case '"':
+				n.inString = true
+			case '{', '[':
+				n.depth++
+			case '}', ']':
+				if n.depth--; n.depth == 0 {
+					return i + 1
+				}
+			}
+		}
+	}
+	return -1
+}
+
+// skipWords starts outside a string and counts brackets a word at a time. It returns how far it came:
+// to a word that has a backslash or may hold the end, or into a string that skipString crosses faster.
+func (n *nesting) skipWords(p []byte) int {
+	const longString = 32
+	var inString uint64 // All ones or all zeros.
+	i, lastQuote, depth := 0, 0, n.depth
+	for ; i <= len(p)-8 && uint64(i-lastQuote)&inString <= longString; i += 8 {
+		w := word(p[i : i+8])
+		quotes := matchBytes(w, '"')
+		// The product sums the quotes up to each byte, so its top bits say where that sum is odd.
+		quoted := quotes*ones ^ inString
+		curly := w | ('{'-'[')*ones
+		closed := countTops(matchBytes(curly, '}') &^ quoted)
+		if closed >= depth || matchBytes(w, '\\') != 0 {
+			break
+		}
+		depth += countTops(matchBytes(curly, '{')&^quoted) - closed
+		if inString = -(quoted >> 63); quotes != 0 {
+			lastQuote = i
+		}
+	}
+	n.depth, n.inString = depth, inString != 0
+	return i
+}
+
 const (
-	// Escaped quotes closer than denseGap mean JSON inside a string, where a call of IndexByte for
-	// each costs more than reading the next denseRun bytes a word at a time.
-	denseGap = 24
-	denseRun = 1024
+	// Escaped quotes that come denseCount times in a row within denseGap mean JSON inside a string,
+	// where a call of IndexByte for each costs more than reading denseRun bytes a word at a time.
+	denseCount = 4
+	denseGap   = 32
+	denseRun   = 2048
 )
 
 // skipString looks in p for the quote that closes a string. It returns the index after that quote,
@@ -23,7 +83,7 @@ func skipString(p []byte, escaped bool) (end int, endsEscaped bool) {
 		}
 		start = 1
 	}
-	for i := start; ; {
+	for i, near := start, 0; ; {
 		gap := bytes.IndexByte(p[i:], '"')
 		if gap < 0 {
 			return -1, oddBackslashes(p[start:])
@@ -32,25 +92,14 @@ func skipString(p []byte, escaped bool) (end int, endsEscaped bool) {
 		if !oddBackslashes(p[start : i-1]) {
 			return i, false
 		}
-		if gap < denseGap {
+		if near++; gap >= denseGap {
+			near = 0
+		}
+		if near >= denseCount {
+			near = 0
 			i += skipEscapedQuotes(p[i:min(len(p), i+denseRun)])
 		}
 	}
-}
-
-// shortString returns the index after the closing quote if it comes within two words and before any
-// backslash, and otherwise 0. Most keys are that short, and it costs less than skipString.
-func shortString(p []byte) int {
-	for i := 0; i < 16 && i+8 <= len(p); i += 8 {
-		word := binary.LittleEndian.Uint64(p[i : i+8])
-		if stops := matchBytes(word, '"') | matchBytes(word, '\\'); stops != 0 {
-			if i += bits.TrailingZeros64(stops) / 8; p[i] == '"' {
-				return i + 1
-			}
-			break
-		}
-	}
-	return 0
 }
 
 // oddBackslashes reports whether the byte after p is escaped.
@@ -67,11 +116,11 @@ func oddBackslashes(p []byte) bool {
 func skipEscapedQuotes(p []byte) int {
 	var before uint64 // The backslashes of the previous word.
 	i := 0
-	for ; i+8 <= len(p); i += 8 {
-		word := binary.LittleEndian.Uint64(p[i : i+8])
-		slashes := matchBytes(word, '\\')
+	for ; i <= len(p)-8; i += 8 {
+		w := word(p[i : i+8])
+		slashes := matchBytes(w, '\\')
 		escaped := (slashes<<8 | before>>56) &^ (slashes<<16 | before>>48)
-		if doubtful := matchBytes(word, '"') &^ escaped; doubtful != 0 {
+		if doubtful := matchBytes(w, '"') &^ escaped; doubtful != 0 {
 			return i + bits.TrailingZeros64(doubtful)/8
 		}
 		before = slashes
@@ -79,9 +128,17 @@ func skipEscapedQuotes(p []byte) int {
 	return i
 }
 
-// matchBytes sets the top bit of each byte of word that equals c, and no other bit.
-func matchBytes(word uint64, c byte) uint64 {
-	const ones, low = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
-	x := word ^ ones*uint64(c)
-	return ^((x&low + low) | x | low)
+// A word is eight bytes, the first in the lowest bits. These have one bit set in each of them.
+const (
+	ones = 0x0101010101010101
+	tops = 0x8080808080808080
+)
+
+func word(p []byte) uint64 { return binary.LittleEndian.Uint64(p) }
+
+// matchBytes sets the top bit of each byte of w that equals the ASCII character c, and no other bit.
+func matchBytes(w uint64, c byte) uint64 {
+	return (tops - (w&^tops ^ ones*uint64(c))) & (tops &^ w)
 }
+
+func countTops(w uint64) int { return int(w >> 7 * ones >> 56) }
