@@ -2,7 +2,11 @@ package mcpauth
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -12,24 +16,70 @@ import (
 	"github.com/caddymcpauth/caddy-mcp-auth/verify"
 )
 
+// issuerSet is the handler's verifier, with what it was made from.
+type issuerSet struct {
+	*verify.Issuers
+	sources []issuerSource
+}
+
+// issuerSource is where one issuer's tokens are checked.
+type issuerSource struct {
+	url, preset  string
+	keys         verify.Keys          // nil if all its tokens are opaque
+	introspector *verify.Introspector // nil without introspection
+}
+
 func (h *Handler) provisionIssuers(s settings) {
-	if len(h.Issuers) > 1 {
-		s.fail("issuer", "is given twice; keep one")
+	set := new(issuerSet)
+	var signed []verify.JWTConfig
+	var introspector *verify.Introspector
+	for _, i := range h.Issuers {
+		url := i.identifier(s)
+		s := s.in("issuer " + url)
+		if slices.ContainsFunc(set.sources, func(other issuerSource) bool { return other.url == url }) {
+			s.check(errors.New("is given twice; keep one"))
+		}
+		cfg := i.tokenRules(s, url, h.resource.URL())
+		preset := h.presetOf(s, cfg)
+		source := issuerSource{url: url, preset: preset.Name}
+		if i.Introspection != nil || preset.TokenInfo != "" {
+			if introspector != nil {
+				s.fail("introspection", "another issuer has it already (preset google implies it), and an opaque token may be shown to one only; have one of them sign JWTs")
+			}
+			introspector = h.introspector(s, cfg, i)
+			source.introspector = introspector
+		}
+		if preset.TokenInfo == "" {
+			source.keys = h.keySource(s, url, i)
+			cfg.Keys = source.keys
+			signed = append(signed, cfg)
+		} else if i.JWKSURI.set || i.JWKSFile.set || i.JWKSTTL.set || i.JWKSMinRefresh.set || i.Algorithms != nil {
+			s.fail("preset "+preset.Name, "its access tokens are not signed; remove algorithms and the jwks options")
+		}
+		set.sources = append(set.sources, source)
+		for _, warning := range cfg.Warnings() {
+			h.log.Warn(warning, zap.String("issuer", url))
+		}
 	}
-	h.oauth = h.jwtVerifier(s, h.Issuers[0])
+	if slices.Contains(h.scopes, "offline_access") {
+		h.log.Warn("scopes: offline_access asks for a refresh token, and many issuers leave it out of access tokens, which are then refused; move it to scopes_supported")
+	}
+	if *s.err == nil {
+		verifier, err := verify.NewIssuers(signed, introspector)
+		s.check(err)
+		set.Issuers, h.oauth = verifier, set
+	}
 }
 
 func (i Issuer) identifier(s settings) string {
 	return s.required("issuer", i.URL, "the authorization server's URL, like https://auth.example.com")
 }
 
-func (h *Handler) jwtVerifier(s settings, i Issuer) *verify.JWT {
-	url := i.identifier(s)
-	s = s.in("issuer " + url)
-	cfg := verify.JWTConfig{
+func (i Issuer) tokenRules(s settings, url, resource string) verify.JWTConfig {
+	return verify.JWTConfig{
 		Issuer:     url,
-		Resource:   h.resource.URL(),
-		Keys:       h.keySource(s, url, i),
+		Resource:   resource,
+		Preset:     s.text("preset", i.Preset),
 		Algorithms: s.list("algorithms", i.Algorithms),
 		Audiences:  s.list("audience", i.Audience),
 		Clients:    s.list("clients", i.Clients),
@@ -42,9 +92,80 @@ func (h *Handler) jwtVerifier(s settings, i Issuer) *verify.JWT {
 		TrustEmail: i.TrustEmail,
 		Leeway:     s.durationOrZero("leeway", i.Leeway),
 	}
-	verifier, err := verify.NewJWT(cfg)
+}
+
+// presetOf checks what a preset demands outside its issuer's block.
+func (h *Handler) presetOf(s settings, cfg verify.JWTConfig) verify.Preset {
+	preset, err := verify.FindPreset(cfg.Preset)
 	s.check(err)
-	return verifier
+	if preset.OpenToAll && len(h.Allow) == 0 {
+		s.fail("preset "+preset.Name, "anybody with an account can get a token; add an allow block, such as allow { emails *@example.com }")
+	}
+	if preset.NoScopes && len(h.scopes) > 0 && cfg.Claims.Scope == nil {
+		s.fail("preset "+preset.Name, "its tokens carry no scopes, so scopes would refuse them all; use scopes_supported, and an allow block with groups")
+	}
+	return preset
+}
+
+// introspectorKey is a digest of everything that shapes an introspector, whose
+// cache and known tokens thus survive a reload that leaves those alone.
+type introspectorKey [sha256.Size]byte
+
+func (h *Handler) introspector(s settings, rules verify.JWTConfig, i Issuer) *verify.Introspector {
+	in, block := cmp.Or(i.Introspection, new(Introspection)), s.in("introspection")
+	cfg := verify.IntrospectionConfig{
+		URL:          s.privateURL("introspection", in.URL, i.AllowHTTP),
+		ClientID:     block.text("client_id", in.ClientID),
+		ClientSecret: block.text("client_secret", in.ClientSecret),
+		CacheTTL:     block.durationOrZero("cache_ttl", in.CacheTTL),
+		Timeout:      s.duration("timeout", i.Timeout),
+		AllowHTTP:    i.AllowHTTP,
+	}
+	shape, err := json.Marshal(struct {
+		verify.JWTConfig
+		Now           bool // hides the function, which has no JSON
+		Introspection verify.IntrospectionConfig
+	}{JWTConfig: rules, Introspection: cfg})
+	s.check(err)
+	introspector, err := share(&h.held, introspectorKey(sha256.Sum256(shape)), func() (*verify.Introspector, error) {
+		return verify.NewIntrospector(rules, cfg)
+	}, nil)
+	s.check(err)
+	return introspector
+}
+
+// issuerState is a snapshot of one issuer, for metrics and reports.
+type issuerState struct {
+	url, preset string
+	// keys is nil if the issuer's tokens are all opaque. For a jwks_file, fixedKeys
+	// is true and only Keys and KeyIDs are set.
+	keys      *jwks.State
+	fixedKeys bool
+	// introspection is nil without it.
+	introspection *verify.IntrospectionStats
+}
+
+// issuerStates lists the issuers in the order of the config. Handlers with equal
+// settings share their counts, which survive a reload.
+func (h *Handler) issuerStates() (states []issuerState) {
+	set, ok := h.oauth.(*issuerSet)
+	if !ok {
+		return nil
+	}
+	for _, source := range set.sources {
+		state := issuerState{url: source.url, preset: source.preset}
+		switch keys := source.keys.(type) {
+		case *jwks.Client:
+			state.keys = new(keys.State())
+		case *jwks.Set:
+			state.keys, state.fixedKeys = &jwks.State{Keys: keys.Len(), KeyIDs: keys.IDs()}, true
+		}
+		if source.introspector != nil {
+			state.introspection = new(source.introspector.Stats())
+		}
+		states = append(states, state)
+	}
+	return states
 }
 
 // keysKey is everything that shapes a key cache.

@@ -7,6 +7,11 @@ type Issuer struct {
 	// The issuer's identifier, exactly as its tokens spell it in `iss`.
 	URL Value `json:"url,omitzero"`
 
+	// The product that the issuer runs: mosaic, keycloak, auth0, entra, okta,
+	// cognito, google, authentik, authelia, zitadel, pocket-id or dex. It
+	// supplies defaults for the other options, and demands the necessary ones.
+	Preset Value `json:"preset,omitzero"`
+
 	// Where the signing keys are. Default: the `jwks_uri` in the issuer's
 	// metadata, else `<url>/jwks`.
 	JWKSURI Value `json:"jwks_uri,omitzero"`
@@ -44,6 +49,25 @@ type Issuer struct {
 
 	// How long the issuer may take to answer. Default: 5s.
 	Timeout Value `json:"timeout,omitzero"`
+
+	// Ask the issuer about opaque tokens, and whether its JWTs were revoked
+	// (RFC 7662). At most one issuer may have it.
+	Introspection *Introspection `json:"introspection,omitempty"`
+}
+
+// Introspection is how to ask an issuer about its tokens.
+type Introspection struct {
+	// The endpoint. Default: the `introspection_endpoint` in the issuer's metadata.
+	URL Value `json:"url,omitzero"`
+
+	// A confidential client at the issuer, sent as HTTP Basic. Required, except
+	// with the google preset.
+	ClientID     Value `json:"client_id,omitzero"`
+	ClientSecret Value `json:"client_secret,omitzero"`
+
+	// How long an answer is reused, and so how long a revoked token may still
+	// pass. 0 asks on every request. Default: 10s.
+	CacheTTL Value `json:"cache_ttl,omitzero"`
 }
 
 // Claims names claims. Several names are a path into nested objects.
@@ -64,6 +88,8 @@ func (h *Handler) parseIssuer(d *caddyfile.Dispenser) error {
 		return err
 	}
 	err := block{
+		"preset":           value(&i.Preset, "<name>"),
+		"introspection":    once(i.parseIntrospection),
 		"jwks_uri":         value(&i.JWKSURI, "<url>"),
 		"jwks_file":        value(&i.JWKSFile, "<path>"),
 		"algorithms":       list(&i.Algorithms, "<alg>"),
@@ -79,6 +105,23 @@ func (h *Handler) parseIssuer(d *caddyfile.Dispenser) error {
 	}.parse(d, "issuer")
 	h.Issuers = append(h.Issuers, i)
 	return err
+}
+
+func (i *Issuer) parseIntrospection(d *caddyfile.Dispenser) error {
+	in := new(Introspection)
+	i.Introspection = in
+	switch args := d.RemainingArgs(); len(args) {
+	case 0:
+	case 1:
+		in.URL = Text(args[0])
+	default:
+		return usageError(d, "introspection", "[<url>] { ... }")
+	}
+	return block{
+		"client_id":     value(&in.ClientID, "<id>"),
+		"client_secret": value(&in.ClientSecret, "<secret>"),
+		"cache_ttl":     value(&in.CacheTTL, "<duration>"),
+	}.parse(d, "introspection")
 }
 
 func (c *Claims) parse(d *caddyfile.Dispenser) error {

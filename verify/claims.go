@@ -91,13 +91,13 @@ func scopes(value any) []string {
 func isEmpty(s string) bool { return s == "" }
 
 // lifetime checks "exp" and "nbf", and returns the first and last instants at
-// which the token is good.
-func (c claims) lifetime(now time.Time, leeway time.Duration) (notBefore, expires time.Time, err error) {
-	exp, ok := c["exp"].(float64)
-	if !ok {
+// which the token is good. Without "exp", expires is zero.
+func (c claims) lifetime(now time.Time, leeway time.Duration, needExp bool) (notBefore, expires time.Time, err error) {
+	if exp, ok := c["exp"].(float64); ok {
+		expires = numericDate(exp).Add(leeway)
+	} else if needExp {
 		return notBefore, expires, refuse(ReasonExp, `the token has no "exp", or it is not a number`)
 	}
-	expires = numericDate(exp).Add(leeway)
 	nbf, isNumber := c["nbf"].(float64)
 	if isNumber {
 		notBefore = numericDate(nbf).Add(-leeway)
@@ -110,7 +110,7 @@ func (c claims) lifetime(now time.Time, leeway time.Duration) (notBefore, expire
 }
 
 func checkLifetime(now, notBefore, expires time.Time) error {
-	if now.After(expires) {
+	if now.After(expires) && !expires.IsZero() {
 		return refuse(ReasonExp, "")
 	}
 	if now.Before(notBefore) {
@@ -127,36 +127,46 @@ func numericDate(seconds float64) time.Time {
 	return time.Unix(int64(whole), int64(fraction*1e9))
 }
 
-func (v *JWT) identify(c claims) (*Identity, error) {
-	paths := &v.cfg.Claims
+func (p *policy) identify(c claims) (*Identity, error) {
+	paths := &p.cfg.Claims
 	subject, isText := c["sub"].(string)
 	if !isText && c["sub"] != nil {
 		// Falling back to the client would make all of its users one caller.
 		return nil, refuse(ReasonSub, `the token's "sub" is not a string`)
 	}
-	client, _ := c.find(paths.Client, "azp", "client_id", "cid").(string)
+	var client string
+	if list := texts(c.find(paths.Client, p.preset.clients...)); len(list) == 1 { // Dex's is its "aud".
+		client = list[0]
+	}
 	if subject == "" && client == "" {
 		return nil, refuse(ReasonSub, `have the issuer put "sub" in its access tokens`)
 	}
-	if len(v.cfg.Clients) > 0 && !slices.Contains(v.cfg.Clients, client) {
-		return nil, mismatch(ReasonClient, []string{client}, v.cfg.Clients, "add the client to clients if it should have access")
+	if len(p.cfg.Clients) > 0 && !slices.Contains(p.cfg.Clients, client) {
+		return nil, mismatch(ReasonClient, []string{client}, p.cfg.Clients, "add the client to clients if it should have access")
 	}
 	id := &Identity{
-		Via: ViaOAuth, ID: cmp.Or(subject, client), Subject: subject, Issuer: v.cfg.Issuer, Client: client,
+		Via: ViaOAuth, ID: cmp.Or(subject, client), Subject: subject, Issuer: p.cfg.Issuer, Client: client,
 		Scopes: scopes(c.find(paths.Scope, "scope", "scp")),
 		Groups: names(c.find(paths.Groups, "groups")),
 	}
-	id.Email, id.EmailVerified = v.email(c)
+	if len(paths.Groups) <= 1 && id.Groups == nil {
+		// OpenID Connect Core section 5.6.2: the claim is elsewhere.
+		name := orElse(paths.Groups, []string{"groups"})[0]
+		id.GroupsUnknown = c.at("_claim_names", name) != nil || name == "groups" && c["hasgroups"] == true
+	}
+	id.Email, id.EmailVerified = p.email(c)
 	return id, nil
 }
 
-func (v *JWT) email(c claims) (address string, verified bool) {
-	address, _ = c.find(v.cfg.Claims.Email, "email").(string)
+func (p *policy) email(c claims) (address string, verified bool) {
+	address, _ = c.find(p.cfg.Claims.Email, "email").(string)
 	switch flag := c["email_verified"]; {
 	case address == "":
 		return "", false
-	case v.cfg.TrustEmail:
+	case p.cfg.TrustEmail:
 		return address, true
+	case p.preset.email == emailUnused:
+		return "", false
 	case flag == nil:
 		return address, false
 	case flag == true, flag == "true": // Google sends a string

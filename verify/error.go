@@ -1,6 +1,9 @@
 package verify
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Reason names the rule that a token failed. The set is closed, so a Reason is
 // safe in a log, a header or a metric label.
@@ -24,6 +27,21 @@ const (
 	ReasonClient    Reason = "client"
 )
 
+// The further reasons of an [Introspector].
+const (
+	ReasonIntrospection Reason = "introspection"
+	ReasonInactive      Reason = "inactive"
+)
+
+var claimChecks = []Reason{ReasonIss, ReasonAud, ReasonExp, ReasonNbf, ReasonTyp, ReasonCnf, ReasonSub, ReasonClient}
+
+// JWTChecks lists what [JWT.Verify] checks, in order, each by the Reason that its
+// failure has. The checks before a refusal's Reason passed, and those after it
+// were not made, except that a key which does not fit the algorithm is [ReasonAlg].
+func JWTChecks() []Reason {
+	return slices.Concat([]Reason{ReasonMalformed, ReasonAlg, ReasonCrit, ReasonJWKS, ReasonKID, ReasonSignature}, claimChecks)
+}
+
 var descriptions = map[Reason]string{
 	ReasonMalformed: "the token is malformed",
 	ReasonAlg:       "the token's signature algorithm is not accepted",
@@ -39,6 +57,9 @@ var descriptions = map[Reason]string{
 	ReasonCnf:       "the token is bound to its sender and is not a bearer token",
 	ReasonSub:       "the token names no usable subject or client",
 	ReasonClient:    "the token was issued to a client that is not allowed",
+
+	ReasonIntrospection: "the issuer could not be asked about the token",
+	ReasonInactive:      "the token is expired, revoked or unknown to the issuer",
 }
 
 // Description is a fixed phrase for the client. It holds only characters that
@@ -52,7 +73,7 @@ func (r Reason) Description() string {
 
 // Unavailable reports that the token could not be judged, because the issuer
 // could not be asked. That calls for status 503: a new token would not help.
-func (r Reason) Unavailable() bool { return r == ReasonJWKS }
+func (r Reason) Unavailable() bool { return r == ReasonJWKS || r == ReasonIntrospection }
 
 // Error is a refused token. Clients get Reason alone; the other fields are for
 // the operator's log.
@@ -63,7 +84,7 @@ type Error struct {
 	Got, Want string
 	// Hint names the likely cause or the remedy. It holds nothing from the token.
 	Hint string
-	// Err is the key source's failure, for [ReasonJWKS].
+	// Err is why the issuer could not be asked, when Reason is unavailable.
 	Err error
 }
 
@@ -79,11 +100,12 @@ func mismatch(reason Reason, got, want []string, hint string) *Error {
 	return &Error{Reason: reason, Got: shown(got), Want: shown(want), Hint: hint}
 }
 
+const maxShown = 512
+
 func shown(values []string) string {
-	const limit = 512
 	text := strings.Join(values, ", ")
-	if len(text) > limit {
-		return strings.ToValidUTF8(text[:limit], "") + "…"
+	if len(text) > maxShown {
+		return strings.ToValidUTF8(text[:maxShown], "") + "…"
 	}
 	return text
 }

@@ -1,8 +1,10 @@
 // Package verify turns a bearer token into an [Identity], or says why not.
 //
-// [JWT] checks the signed access tokens of one issuer (RFC 7519, RFC 9068), and
-// [Static] matches tokens from a configuration. Encrypted tokens (JWE), HMAC
-// signatures and sender-bound tokens (DPoP, mutual TLS) are not supported.
+// [JWT] checks the signed access tokens of one issuer (RFC 7519, RFC 9068),
+// [Introspector] asks an issuer about opaque ones (RFC 7662), and [Issuers]
+// combines them. A [Preset] adapts them to a product. [Static] matches tokens
+// from a configuration. Decrypting tokens (JWE), HMAC signatures and
+// sender-bound tokens (DPoP, mutual TLS) are not supported.
 package verify
 
 import (
@@ -49,12 +51,15 @@ type Identity struct {
 	// Scopes and Groups are in the order in which the token lists them.
 	Scopes []string
 	Groups []string
+	// GroupsUnknown is true if the issuer left the groups out, as Entra does past
+	// 200. The caller may then be in any group, though Groups is empty.
+	GroupsUnknown bool
 
 	// Expires is the last instant at which the token is good, leeway included.
-	// It is zero for a token that never expires.
+	// It is zero for a token that never expires, or whose issuer does not say when.
 	Expires time.Time
 
-	// payload is the claims in base64url, sharing memory with the remembered token.
+	// payload is the claims in base64url, sharing memory with a remembered JWT.
 	payload string
 }
 
@@ -70,6 +75,7 @@ func (id *Identity) MissingScopes(required []string) []string {
 }
 
 // RawClaims returns a copy of the token's claims as JSON, or nil if it has none.
+// Those of an opaque token are the issuer's answer about it.
 func (id *Identity) RawClaims() json.RawMessage {
 	raw, err := base64.RawURLEncoding.DecodeString(id.payload)
 	if err != nil || len(raw) == 0 {

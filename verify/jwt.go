@@ -5,7 +5,6 @@ import (
 	"crypto"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -30,6 +29,8 @@ type JWTConfig struct {
 	// Resource must be in the "aud" claim. A bare origin matches with or without
 	// its final slash. Required.
 	Resource string
+	// Preset is one of [PresetNames]. It supplies defaults for the other fields.
+	Preset string
 	// Keys are the issuer's signing keys. Required.
 	Keys Keys
 	// Algorithms are the accepted ones among [jwks.Algorithms]. Default: whichever
@@ -52,103 +53,71 @@ type JWTConfig struct {
 // JWT verifies the access tokens of one issuer. It is safe for concurrent use,
 // starts no goroutine and needs no closing.
 //
-// It remembers accepted tokens, in at most 256 MiB, so that a signature is
+// It remembers accepted tokens, in at most 64 MiB, so that a signature is
 // checked once. That shows only as speed: lifetime and key are checked each time.
 type JWT struct {
-	cfg       JWTConfig
-	audiences []string
-	leeway    time.Duration
-	memory    memory
+	policy
+	memory *memory
 }
 
 // NewJWT checks cfg and returns a verifier. It does no I/O. The slices in cfg
 // must not be changed afterwards.
-func NewJWT(cfg JWTConfig) (*JWT, error) {
-	if err := cfg.check(); err != nil {
-		return nil, err
-	}
-	if len(cfg.Algorithms) == 0 {
-		cfg.Algorithms = jwks.Algorithms()
-	}
-	if cfg.Now == nil {
-		cfg.Now = time.Now
-	}
-	v := &JWT{cfg: cfg, audiences: append(spellings(cfg.Resource), cfg.Audiences...), leeway: DefaultLeeway}
-	if cfg.Leeway != nil {
-		v.leeway = *cfg.Leeway
-	}
-	v.memory.limit = memoryLimit
-	return v, nil
-}
+func NewJWT(cfg JWTConfig) (*JWT, error) { return newJWT(cfg, &memory{limit: memoryLimit}) }
 
-func (cfg JWTConfig) check() error {
+func newJWT(cfg JWTConfig, m *memory) (*JWT, error) {
+	p, err := newPolicy(cfg)
 	switch {
-	case cfg.Issuer == "":
-		return errors.New("issuer is required")
-	case cfg.Resource == "":
-		return errors.New("resource is required")
+	case err != nil:
+		return nil, err
+	case p.preset.TokenInfo != "":
+		return nil, fmt.Errorf("preset %s: its access tokens are opaque, and need an Introspector", cfg.Preset)
 	case cfg.Keys == nil:
-		return errors.New("a source of keys is required")
-	case cfg.Leeway != nil && *cfg.Leeway < 0:
-		return errors.New("leeway must not be negative")
-	case slices.Contains(cfg.Audiences, ""):
-		return errors.New("audience has an empty value; remove it")
-	case slices.Contains(cfg.Clients, ""):
-		return errors.New("clients has an empty value; remove it")
-	case slices.Contains(slices.Concat(cfg.Claims.Email, cfg.Claims.Groups, cfg.Claims.Scope, cfg.Claims.Client), ""):
-		return errors.New("claim has an empty name; remove it")
+		return nil, errors.New("a source of keys is required")
 	}
 	for _, alg := range cfg.Algorithms {
 		if known := jwks.Algorithms(); !slices.Contains(known, alg) {
-			return fmt.Errorf("algorithms: %q is not accepted; choose from %s", alg, strings.Join(known, ", "))
+			return nil, fmt.Errorf("algorithms: %q is not accepted; choose from %s", alg, strings.Join(known, ", "))
 		}
 	}
-	return nil
-}
-
-// spellings returns resource and, for a bare origin, its other form: clients
-// that pass it through a URL parser add the slash.
-func spellings(resource string) []string {
-	if u, err := url.Parse(resource); err == nil && u.Host != "" {
-		switch origin := u.Scheme + "://" + u.Host; resource {
-		case origin:
-			return []string{resource, origin + "/"}
-		case origin + "/":
-			return []string{resource, origin}
-		}
-	}
-	return []string{resource}
+	p.cfg.Algorithms = orElse(p.cfg.Algorithms, jwks.Algorithms())
+	return &JWT{policy: p, memory: m}, nil
 }
 
 // Verify returns the caller that token stands for. Every error is an [*Error]
 // with the first rule that failed. ctx only bounds a wait for the issuer's keys.
 func (v *JWT) Verify(ctx context.Context, token string) (*Identity, error) {
-	if len(token) > MaxTokenBytes {
-		return nil, refuse(ReasonMalformed, "the token is longer than 16 KiB; have the issuer put fewer claims in it")
+	if err := checkLength(token); err != nil {
+		return nil, err
 	}
-	var set *jwks.Set
 	if known := v.memory.get(token); known != nil {
-		var err error
-		if set, err = v.keySet(ctx, known.kid); err != nil {
-			return nil, err
-		}
-		if known.keyIsIn(set) && checkLifetime(v.cfg.Now(), known.notBefore, known.identity.Expires) == nil {
-			return known.identity, nil
-		}
-		// The full check finds the reason, so that it is the same as for a new token.
-		v.memory.forget(token)
+		return v.verifyKnown(ctx, token, known)
 	}
-	return v.verifyNew(ctx, token, set)
+	return v.verifyText(ctx, token, nil)
 }
 
-// verifyNew applies every rule. set is nil unless the keys were just asked for.
-func (v *JWT) verifyNew(ctx context.Context, token string, set *jwks.Set) (*Identity, error) {
-	// The copy is what is remembered, and must not pin a larger buffer.
-	token = strings.Clone(token)
+func (v *JWT) verifyKnown(ctx context.Context, token string, known *remembered) (*Identity, error) {
+	set, err := v.keySet(ctx, known.kid)
+	if err != nil {
+		return nil, err
+	}
+	if known.keyIsIn(set) && checkLifetime(v.cfg.Now(), known.notBefore, known.identity.Expires) == nil {
+		return known.identity, nil
+	}
+	// The full check finds the reason, so that it is the same as for a new token.
+	v.memory.forget(token)
+	return v.verifyText(ctx, token, set)
+}
+
+func (v *JWT) verifyText(ctx context.Context, token string, set *jwks.Set) (*Identity, error) {
 	t, err := parse(token)
 	if err != nil {
 		return nil, err
 	}
+	return v.verifyNew(ctx, t, set)
+}
+
+// verifyNew applies every rule. set is nil unless the keys were just asked for.
+func (v *JWT) verifyNew(ctx context.Context, t *parsed, set *jwks.Set) (_ *Identity, err error) {
 	if err := v.checkHeader(t); err != nil {
 		return nil, err
 	}
@@ -159,17 +128,17 @@ func (v *JWT) verifyNew(ctx context.Context, token string, set *jwks.Set) (*Iden
 	}
 	key, err := checkSignature(t, set)
 	if err != nil {
-		return nil, err
+		return nil, advise(err, t)
 	}
 	if err := v.checkAddressee(t.claims); err != nil {
 		return nil, err
 	}
 	now := v.cfg.Now()
-	notBefore, expires, err := t.claims.lifetime(now, v.leeway)
+	notBefore, expires, err := t.claims.lifetime(now, v.leeway, true)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkBearerAccessToken(t); err != nil {
+	if err := checkBearer(t.claims, isOtherType(t) || !v.preset.marksAccessToken(t.claims)); err != nil {
 		return nil, err
 	}
 	id, err := v.identify(t.claims)
@@ -178,9 +147,9 @@ func (v *JWT) verifyNew(ctx context.Context, token string, set *jwks.Set) (*Iden
 	}
 	id.Expires, id.payload = expires, t.payload
 
-	known := &remembered{identity: id, notBefore: notBefore, kid: t.kid, alg: t.alg, key: key}
+	known := &remembered{by: v, identity: id, notBefore: notBefore, kid: t.kid, alg: t.alg, key: key}
 	known.set.Store(set)
-	v.memory.put(token, known, now)
+	v.memory.put(t.text, known, now)
 	return id, nil
 }
 
@@ -225,20 +194,4 @@ func checkSignature(t *parsed, set *jwks.Set) (crypto.PublicKey, error) {
 		}
 	}
 	return nil, refuse(ReasonSignature, "")
-}
-
-func (v *JWT) checkAddressee(c claims) error {
-	if iss := c.text("iss"); iss != v.cfg.Issuer {
-		hint := "issuer must be spelled exactly as in the token"
-		if strings.TrimSuffix(iss, "/") == strings.TrimSuffix(v.cfg.Issuer, "/") {
-			hint += "; the two differ only by a final slash"
-		}
-		return mismatch(ReasonIss, []string{iss}, []string{v.cfg.Issuer}, hint)
-	}
-	aud := texts(c["aud"])
-	if !slices.ContainsFunc(aud, func(a string) bool { return slices.Contains(v.audiences, a) }) {
-		return mismatch(ReasonAud, aud, v.audiences,
-			`have the issuer put the resource in "aud", or add a value that it uses for this server alone with audience`)
-	}
-	return nil
 }

@@ -11,14 +11,15 @@ import (
 )
 
 const (
-	// memoryLimit holds 10,000 tokens with 200 groups each, the most that Entra sends.
-	memoryLimit = 256 << 20
+	// memoryLimit holds 25,000 tokens of 1.5 KiB, or 2,500 with the 200 groups that Entra may send.
+	memoryLimit = 64 << 20
 	// minSweep keeps a nearly empty memory from being swept at every new token.
 	minSweep = 1 << 20
 )
 
 // remembered is what it takes to accept a token again without its signature.
 type remembered struct {
+	by        *JWT // several may share a memory
 	identity  *Identity
 	notBefore time.Time
 	kid, alg  string
@@ -103,9 +104,14 @@ func (m *memory) sweep(now time.Time) {
 
 // footprint estimates the heap that an entry holds on to.
 func footprint(token string, known *remembered) int {
-	const structs, stringHeader, rounding = 640, 16, 8
-	id := known.identity
-	size := structs + len(token) + len(token)/8 + len(known.kid) + len(id.Subject) + len(id.Client) + len(id.Email)
+	const structs = 384
+	return structs + len(token) + len(token)/8 + len(known.kid) + known.identity.footprint()
+}
+
+// footprint leaves out the payload, which a JWT's identity shares with its token.
+func (id *Identity) footprint() int {
+	const structs, stringHeader, rounding = 272, 16, 8
+	size := structs + len(id.Subject) + len(id.Client) + len(id.Email)
 	for _, list := range [...][]string{id.Scopes, id.Groups} {
 		size += cap(list) * stringHeader
 		for _, item := range list {

@@ -103,11 +103,13 @@ func TestHeapStaysUnderTheLimit(t *testing.T) {
 	}
 }
 
-func TestTenThousandLargeTokensFit(t *testing.T) {
-	r := newRig(t, JWTConfig{})
-	r.accept(token(manyGroups + fmt.Sprintf(`,"other_claims":"%1000s"`, "")))
-	if fit := memoryLimit / r.memory.size; fit < 10000 {
-		t.Errorf("%d tokens of %d bytes fit", fit, r.memory.size)
+func TestTheDocumentedNumberOfTokensFits(t *testing.T) {
+	for groups, want := range map[string]int{"": 25000, manyGroups: 2500} {
+		r := newRig(t, JWTConfig{})
+		r.accept(token(groups + fmt.Sprintf(`,"other_claims":"%1000s"`, "")))
+		if fit := memoryLimit / r.memory.size; fit < want {
+			t.Errorf("%d tokens of %d bytes fit", fit, r.memory.size)
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 // parsed is a well-formed token of which nothing is trusted yet.
 type parsed struct {
+	text      string // a copy, to be remembered
 	header    claims
 	alg, kid  string
 	method    jwt.SigningMethod // nil for an unknown alg
@@ -24,19 +25,27 @@ type parsed struct {
 // Strict decoding gives each signature one spelling (RFC 4648 section 3.5).
 var parser = jwt.NewParser(jwt.WithStrictDecoding())
 
+func checkLength(token string) error {
+	if len(token) > MaxTokenBytes {
+		return refuse(ReasonMalformed, "the token is longer than 16 KiB; have the issuer put fewer claims in it")
+	}
+	return nil
+}
+
 // parse uses golang-jwt to decode only. Its own checks come in another order,
 // overflow on large dates and quote the token in their errors.
 func parse(token string) (*parsed, error) {
 	if strings.Count(token, ".") == 4 {
-		return nil, refuse(ReasonMalformed, "the token has five parts, so it is encrypted or opaque; have the issuer send a signed JWT")
+		return nil, refuse(ReasonMalformed, "the token has five parts, so it is encrypted or opaque; have the issuer send a signed JWT (at Auth0, turn on the Resource Parameter Compatibility Profile), or add introspection")
 	}
 	notJWT := func() error {
-		return refuse(ReasonMalformed, "the token is not a signed JWT; it may be opaque, cut short or a mistyped static token")
+		return refuse(ReasonMalformed, "the token is not a signed JWT; it may be opaque (which needs introspection), cut short or a mistyped static token")
 	}
 	// Even strict base64 decoding skips line breaks.
 	if strings.Contains(token, "\n") || strings.Contains(token, "\r") {
 		return nil, notJWT()
 	}
+	token = strings.Clone(token) // It must not pin a larger buffer.
 	// A map, unlike a struct, does not take "EXP" for "exp".
 	body := jwt.MapClaims{}
 	t, parts, err := parser.ParseUnverified(token, body)
@@ -49,7 +58,7 @@ func parse(token string) (*parsed, error) {
 	}
 	header := claims(t.Header)
 	return &parsed{
-		header: header, alg: header.text("alg"), kid: header.text("kid"), method: t.Method,
+		text: token, header: header, alg: header.text("alg"), kid: header.text("kid"), method: t.Method,
 		claims: claims(body), payload: parts[1],
 		signed: token[:len(token)-len(parts[2])-1], signature: t.Signature,
 	}, nil
@@ -62,12 +71,12 @@ func isUTF8Object(segment string) bool {
 	return err == nil && utf8.Valid(raw) && bytes.HasPrefix(bytes.TrimSpace(raw), []byte("{"))
 }
 
-// checkBearerAccessToken refuses tokens that the issuer signed for another use.
-func checkBearerAccessToken(t *parsed) error {
-	if isOtherType(t) {
+// checkBearer refuses tokens that the issuer made for another use.
+func checkBearer(c claims, otherType bool) error {
+	if otherType {
 		return refuse(ReasonTyp, "the client sent an ID, refresh, logout or other token in place of its access token")
 	}
-	if t.claims["cnf"] != nil {
+	if c["cnf"] != nil || strings.EqualFold(c.text("token_type"), "DPoP") {
 		return refuse(ReasonCnf, "turn off DPoP or certificate binding for this client at the issuer") // RFC 9449 section 7.2
 	}
 	return nil
@@ -81,11 +90,14 @@ func isOtherType(t *parsed) bool {
 		return true
 	}
 	// Keycloak says it in the payload's "typ", Cognito in "token_use".
-	for _, kind := range [...]string{typ, t.claims.text("typ"), t.claims.text("token_use")} {
-		switch strings.ToLower(kind) {
-		case "id", "id_token", "logout", "refresh", "offline":
-			return true
-		}
+	return namesOtherType(typ) || namesOtherType(t.claims.text("typ")) || namesOtherType(t.claims.text("token_use")) ||
+		t.claims.at("events", "http://schemas.openid.net/event/backchannel-logout") != nil
+}
+
+func namesOtherType(kind string) bool {
+	switch strings.ToLower(kind) {
+	case "id", "id_token", "logout", "refresh", "offline":
+		return true
 	}
-	return t.claims.at("events", "http://schemas.openid.net/event/backchannel-logout") != nil
+	return false
 }
