@@ -144,7 +144,10 @@ func (w *Writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 func (w *Writer) Close() {
 	switch w.mode {
 	case streaming:
-		_ = w.events.Close() // A client that left needs no answer.
+		// Half an event is dropped. As an error it would keep its id, and a client that
+		// resumes would not be sent it again.
+		w.events.Rewrite = func(_ *sse.Splitter, data []byte) ([]byte, error) { return w.filter(data) }
+		_ = w.events.Close()
 	case holding:
 		switch filtered, err := w.filter(w.held.Bytes()); {
 		case err != nil:
