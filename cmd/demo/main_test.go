@@ -42,7 +42,8 @@ func start(t *testing.T, args ...string) (process *os.Process, stdout *testbed.O
 	}
 	return cmd.Process, stdout, func() {
 		t.Helper()
-		if err := cmd.Wait(); err != nil || stderr.String() != "" {
+		// The denied call is all that Caddy has to warn of.
+		if err := cmd.Wait(); err != nil || len(stderr.Lines()) != len(stderr.Lines("tool add: when is false")) {
 			t.Fatalf("exit: %v\nstdout:\n%s\nstderr:\n%s", err, stdout, &stderr)
 		}
 		if left, err := os.ReadDir(home); err != nil || len(left) > 0 {
@@ -59,6 +60,7 @@ func TestOnceWalksThroughAndExits(t *testing.T) {
 	for _, step := range []string{
 		"mcp_auth {", "401", "resource_metadata=", "/register", "/authorize", "/token",
 		"answer: 5", `"outcome":"ok"`, "cannot divide by zero", `"outcome":"tool_error"`, "X-Mcp-User-Email",
+		"rules do not allow", `"outcome":"denied"`,
 	} {
 		var found bool
 		if _, rest, found = strings.Cut(rest, step); !found {

@@ -43,6 +43,10 @@ const site = `%[1]s {
 		token curl %[3]s
 		allowed_origins http://localhost:6274 http://127.0.0.1:6274
 		call_log net %[4]s
+		tool add {
+			when "args.a <= 1000 && args.b <= 1000"
+		}
+		tool *
 	}
 	reverse_proxy %[5]s {
 		header_up Host {upstream_hostport}

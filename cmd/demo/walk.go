@@ -30,6 +30,10 @@ var toolSteps = []toolStep{
 		"divide", demo.Numbers{A: 1}, "cannot divide by zero", "tool_error",
 	},
 	{"The server learns who is calling from headers.", "whoami", struct{}{}, demo.Email, "ok"},
+	{
+		"A denied call: add 5000 and 1. The rule stops it at Caddy, and this client tries twice.",
+		"add", demo.Numbers{A: 5000, B: 1}, "rules do not allow", "denied",
+	},
 }
 
 func walk(ctx context.Context, s *stage) error {
@@ -83,16 +87,29 @@ func callWithoutToken(ctx context.Context, resource string) error {
 }
 
 func (step toolStep) run(ctx context.Context, session *mcp.ClientSession, callLog <-chan string) error {
-	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: step.tool, Arguments: step.args})
-	if err != nil {
+	var answer string
+	attempts := 1
+	switch result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: step.tool, Arguments: step.args}); {
+	case err == nil:
+		answer = demo.Text(result)
+	case step.outcome == "denied":
+		answer, attempts = err.Error(), 2 // The SDK repeats a request once after any 403.
+	default:
 		return err
 	}
-	answer := demo.Text(result)
 	show("answer: " + strings.ReplaceAll(answer, "\n", "\n        "))
 	if !strings.Contains(answer, step.answer) {
 		return fmt.Errorf("the answer lacks %q", step.answer)
 	}
+	for range attempts {
+		if err := step.showLine(ctx, callLog); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
+func (step toolStep) showLine(ctx context.Context, callLog <-chan string) error {
 	select {
 	case <-ctx.Done():
 		return fmt.Errorf("waiting for the call log: %w", ctx.Err())

@@ -34,7 +34,11 @@ func (l Lists) Filter(message []byte) ([]byte, error) {
 	if len(f.edits) == 0 {
 		return nil, nil
 	}
-	filtered, copied := make([]byte, 0, len(message)+len(privateMember)), 0
+	size := len(message)
+	for _, e := range f.edits {
+		size += len(e.text) - (e.to - e.from)
+	}
+	filtered, copied := make([]byte, 0, size), 0
 	for _, e := range f.edits {
 		filtered = append(append(filtered, message[copied:e.from]...), e.text...)
 		copied = e.to

@@ -212,6 +212,7 @@ func BenchmarkFilter(b *testing.B) {
 				b.ReportAllocs()
 				for b.Loop() {
 					w := newWriter(new(httptest.ResponseRecorder), true, form[1]) // It keeps no body.
+					w.Header().Set("Content-Length", fmt.Sprint(len(body)))
 					w.Lists, w.Withheld = rules.Lists(new(verify.Identity)), func(err error) { b.Fatal(err) }
 					for piece := range slices.Chunk(body, 32<<10) {
 						_, _ = w.Write(piece)

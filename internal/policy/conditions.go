@@ -62,7 +62,7 @@ func (c *Conditions) unmet(q question) string {
 	case excludes(c.Clients, who.Client):
 		return "clients does not list the caller's client"
 	case c.Groups != nil && !slices.ContainsFunc(c.Groups, func(g string) bool { return slices.Contains(who.Groups, g) }):
-		if groupsUnknown(who) {
+		if who.GroupsUnknown {
 			return "groups cannot be checked, since the issuer left the caller's groups out of the token"
 		}
 		return "groups lists none of the caller's groups"

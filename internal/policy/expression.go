@@ -52,7 +52,7 @@ var userFields = map[string]struct {
 	"user.scopes":    {cel.ListType(cel.StringType), func(who *verify.Identity) any { return who.Scopes }},
 	"user.instances": {cel.ListType(cel.StringType), func(who *verify.Identity) any { return who.Instances }},
 	"user.groups": {cel.ListType(cel.StringType), func(who *verify.Identity) any {
-		if groupsUnknown(who) { // An empty list would satisfy !("guests" in user.groups).
+		if who.GroupsUnknown { // An empty list would satisfy !("guests" in user.groups).
 			return types.WrapErr(errLeftOut)
 		}
 		return who.Groups

@@ -93,3 +93,20 @@ func TestMistakesDoNotCompile(t *testing.T) {
 		}
 	}
 }
+
+func TestUnknownGroupsNeverWidenAccess(t *testing.T) {
+	inNone := annWith(func(w *verify.Identity) { w.Groups = nil })
+	unknown := annWith(func(w *verify.Identity) { w.Groups, w.GroupsUnknown = nil, true })
+	for _, source := range []string{
+		`!("guests" in user.groups)`, `size(user.groups) == 0`, `user.groups.all(g, g != "guests")`,
+		`!has(claims.groups)`, `!("groups" in claims)`, `!("guests" in claims.?groups.orValue([]))`,
+	} {
+		e := when(t, source).When
+		if why := e.unmet(question{who: inNone}); why != "" {
+			t.Errorf("%s for a caller in no group: %s", source, why)
+		}
+		if why := e.unmet(question{who: unknown}); !strings.Contains(why, "left out") {
+			t.Errorf("%s with unknown groups: %q", source, why)
+		}
+	}
+}

@@ -117,7 +117,7 @@ func (d *decoder) claims(who *verify.Identity) ref.Val {
 	claims.doubt = func(key string) error {
 		// OpenID Connect Core section 5.6.2 names the claims that are kept elsewhere.
 		elsewhere, _ := claims.members["_claim_names"].(encoded)
-		if _, listed := d.object(elsewhere).members[key]; listed || key == "groups" && groupsUnknown(who) {
+		if _, listed := d.object(elsewhere).members[key]; listed || key == "groups" && who.GroupsUnknown {
 			return errLeftOut
 		}
 		return nil
