@@ -57,9 +57,9 @@ func (w *walk) checkMetadata(ctx context.Context) {
 	named := w.challenge.params["resource_metadata"]
 	atPath, atRoot := w.origin()+wellknown.MetadataPath(w.target), w.origin()+wellknown.MetadataPrefix
 
-	var steps []Step
-	for _, url := range slices.Compact([]string{named, atPath, atRoot}) {
-		if url == "" || url == atRoot && named == atRoot && len(steps) > 0 {
+	urls := []string{named, atPath, atRoot}
+	for i, url := range urls {
+		if url == "" || slices.Index(urls, url) < i {
 			continue
 		}
 		doc, err := getDocument[wellknown.Metadata](ctx, w, url)
@@ -69,27 +69,22 @@ func (w *walk) checkMetadata(ctx context.Context) {
 		switch {
 		case err == nil && w.metadata == nil:
 			w.metadata, w.metadataURL = doc, url
-			steps = append(steps, pass(name, "%s", url))
+			w.add(pass(name, "%s", url))
 		case err == nil:
-			steps = append(steps, w.compareCopy(url, doc))
+			w.add(w.compareCopy(url, doc))
 		case url == named:
-			steps = append(steps, w.noMetadata(url, err))
-		case url == atPath && named != atRoot:
-			steps = append(steps, w.noMetadata(url, err).as(Warn))
+			w.add(w.noMetadata(url, err))
+		case w.metadata != nil && !sameResource(w.metadata.Resource, w.address):
+			// The document is at its resource's path, and the next step says so.
+		case url == atPath && named != "" && named != atRoot:
+			w.add(w.noMetadata(url, err).as(Warn))
 		case w.metadata != nil:
-			steps = append(steps, note(name, "none at %s; most clients do without it", url))
+			w.add(note(name, "none at %s; most clients do without it", url))
 		}
 	}
 
 	if named == "" && w.metadata == nil {
-		steps = []Step{note(name, "none: clients need a token from the operator, as there is no OAuth sign-in").
-			fix("If people should sign in themselves, add to mcp_auth:").line("issuer <url>")}
-	}
-	for _, step := range steps {
-		if named == "" && w.metadataURL == atRoot && step.Status == Warn {
-			continue // Clients go on to the root, and the document is there.
-		}
-		w.add(step)
+		w.add(note(name, "none, so there is no OAuth sign-in; clients need a token from the operator"))
 	}
 }
 
@@ -100,7 +95,7 @@ func (w *walk) noMetadata(url string, err error) Step {
 			line("resource", w.address)
 	}
 	return w.missing("metadata", url, err,
-		"The request does not reach mcp_auth; a handle block hides this path from it. At the top level of the site, add:", "mcp_discovery")
+		"Clients need the metadata there. With Caddy, a handle block hides this path from mcp_auth. At the top level of the site, add:", "mcp_discovery")
 }
 
 func (w *walk) compareCopy(url string, doc *wellknown.Metadata) Step {

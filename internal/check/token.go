@@ -107,8 +107,13 @@ func (w *walk) mismatches(c claims) (steps []Step) {
 
 func (c claims) wrongAudience(resource string) Step {
 	if len(c.audience) > 0 {
-		return fail("token", "refused; its aud is %s, but the resource is %s%s", strings.Join(c.audience, ", "), resource, difference(c.audience[0], resource)).
-			fix(addAudience+" If the present value stands for this server alone, add to the issuer's block:").line("audience", c.audience[0])
+		aud := c.audience[0]
+		step := fail("token", "refused; its aud is %s, but the resource is %s%s", strings.Join(c.audience, ", "), resource, difference(aud, resource))
+		// Accepting another server's URL, or Keycloak's default, would let other servers' tokens in.
+		if aud == "account" || strings.HasPrefix(aud, "http") {
+			return step.fix("Get a token for this resource. " + addAudience)
+		}
+		return step.fix(addAudience+" If the present value stands for this server alone, add to the issuer's block:").line("audience", aud)
 	}
 	step := fail("token", "refused; it has no aud, and the resource is %s", resource)
 	switch {
@@ -128,7 +133,7 @@ func (c claims) faults(now time.Time) (steps []Step) {
 	case c.expires == nil:
 		steps = append(steps, fail("token", "refused; it has no exp").fix("Have the issuer give its tokens an expiry."))
 	case c.expires.Before(now):
-		steps = append(steps, fail("token", "refused; its exp was %s, %s ago", at(c.expires), now.Sub(c.expires.Time).Round(time.Second)).fix("Get a new token."+clocks))
+		steps = append(steps, fail("token", "refused; its exp was %s, and it is now %s", at(c.expires), at(jwt.NewNumericDate(now))).fix("Get a new token."+clocks))
 	}
 	if c.notBefore != nil && c.notBefore.After(now) {
 		steps = append(steps, fail("token", "refused; its nbf is %s, which is still to come", at(c.notBefore)).fix("Wait until then."+clocks))

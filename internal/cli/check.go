@@ -85,6 +85,7 @@ func runCheck(cmd *cobra.Command, cfg check.Config, asJSON bool) error {
 		err = printer.summary(report)
 	}
 	if err == nil && !report.OK {
+		cmd.SilenceErrors = true // The summary is the last word.
 		return errReported
 	}
 	return err

@@ -5,8 +5,7 @@ import (
 	"io"
 	"os"
 	"strings"
-
-	"golang.org/x/term"
+	"unicode/utf8"
 
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/check"
 )
@@ -28,7 +27,7 @@ type stepPrinter struct {
 
 func newStepPrinter(out io.Writer) stepPrinter {
 	file, ok := out.(*os.File)
-	return stepPrinter{out: out, colour: ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	return stepPrinter{out: out, colour: ok && isTerminalFile(file) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
 }
 
 func (p stepPrinter) paint(colour, text string) string {
@@ -45,7 +44,7 @@ func (p stepPrinter) step(s check.Step) {
 
 	line := "→"
 	for word := range strings.FieldsSeq(s.Fix) {
-		if len(line)+len(word) >= width {
+		if utf8.RuneCountInString(line+word) >= width {
 			fmt.Fprintln(p.out, indent+line)
 			line = " "
 		}
