@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/fetch"
+	"github.com/caddymcpauth/caddy-mcp-auth/verify"
 )
 
 // unreachable explains a request that got no usable answer.
@@ -108,9 +109,11 @@ func (w *walk) explain(name string, a *answer) Step {
 	case a.status == http.StatusBadGateway, a.status == http.StatusGatewayTimeout:
 		return fail(name, "the proxy cannot reach the MCP server: %s", w.said(a)).
 			fix("Start the MCP server, and check its address in:").line("reverse_proxy <host:port>")
-	case a.status == http.StatusServiceUnavailable && bytes.Contains(a.body, []byte("temporarily_unavailable")):
-		return step.fix(`The server cannot ask the issuer about the token. Caddy's "request refused" log entry has the cause. If the keys are not where the issuer's metadata says, add to the issuer's block:`).
+	case a.status == http.StatusServiceUnavailable && bytes.Contains(a.body, []byte(verify.ReasonJWKS.Description())):
+		return step.fix(`Caddy's "request refused" log entry has the cause. If Caddy must fetch the keys from another URL, add to the issuer's block:`).
 			line("jwks_uri <url>")
+	case a.status == http.StatusServiceUnavailable:
+		return step.fix(`The MCP server, or whoever is asked about tokens, is down. Caddy's log says which, as an error or a "request refused" entry.`)
 	case a.status == http.StatusTooManyRequests:
 		return step.fix("A rate limit applies. Wait, and run the check again.")
 	case a.status == http.StatusNotFound, a.status == http.StatusMethodNotAllowed:

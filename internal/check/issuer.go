@@ -168,7 +168,7 @@ func (w *walk) checkKeys(ctx context.Context, issuer string, meta *wellknown.Iss
 	switch {
 	case err != nil && guessed:
 		return warn(name, "the issuer publishes no jwks_uri, and has no keys at %s", url).
-			fix("That is fine with introspection or jwks_file. Otherwise add to the issuer's block:").line("jwks_uri <url>")
+			fix("That is fine with opaque tokens (introspection, Frappe) or jwks_file. Otherwise add to the issuer's block:").line("jwks_uri <url>")
 	case err != nil:
 		return w.missing(name, url, err, "Without keys no JWT can be verified. Mend the issuer, or add to its block:", "jwks_uri <url>")
 	case set.Len() == 0:
