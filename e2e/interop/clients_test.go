@@ -123,6 +123,7 @@ func (sdk goSDK) connect(t *testing.T, endpoint string) client {
 	c := new(goClient)
 	options := &mcp.ClientOptions{
 		ProgressNotificationHandler: func(context.Context, *mcp.ProgressNotificationClientRequest) { c.notified.Add(1) },
+		//nolint:staticcheck // sampling is deprecated, but servers still use it
 		CreateMessageHandler: func(context.Context, *mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) {
 			return &mcp.CreateMessageResult{Model: "none", Role: "assistant", Content: &mcp.TextContent{Text: sampled}}, nil
 		},
