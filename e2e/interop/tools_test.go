@@ -44,3 +44,28 @@ func TestInspectorWithAStaticToken(t *testing.T) {
 		t.Errorf("want a good call via inspector, got %s", line.Raw)
 	}
 }
+
+func TestCheckCommandAcceptsRealSoftware(t *testing.T) {
+	t.Parallel()
+	upstream, _ := everythingServer(t, false)
+	t.Run("Better Auth", func(t *testing.T) {
+		addr := testbed.Addr(t)
+		issuer := betterAuth(t, issuerConfig{Resource: "http://" + addr + "/mcp"})
+		caddy := testbed.Start(t, testbed.Site(upstream, issuer.block("preset mosaic")), testbed.At(addr))
+		wantCheck(t, caddy, "", issuer.URL)
+	})
+	t.Run("oidc-provider", func(t *testing.T) {
+		issuer := oidcProvider(t, issuerConfig{})
+		caddy := testbed.Start(t, testbed.Site(upstream, issuer.block()))
+		wantCheck(t, caddy, issuer.robotToken(t, caddy.Resource, readScope), "mcp-servers/everything")
+	})
+}
+
+func wantCheck(t *testing.T, caddy *testbed.Caddy, token, part string) {
+	t.Helper()
+	result := testbed.Run(t, []string{"mcp-auth", "check", "--timeout", "1m", caddy.Resource}, testbed.Env("MCP_TOKEN="+token))
+	if result.Code != 0 {
+		t.Errorf("check exited with %d:\n%s%s", result.Code, result.Stdout, result.Stderr)
+	}
+	wantText(t, result.Stdout, part)
+}
