@@ -129,7 +129,7 @@ func afterString(p []byte, i int) int {
 	// Most strings are short and have no escape.
 	i++
 	for limit := min(i+64, len(p)-8); i <= limit; i += 8 {
-		if stops := notPlain(word(p[i:])) & tops; stops != 0 {
+		if stops := notPlain(word(p[i : i+8])); stops != 0 {
 			if i += bits.TrailingZeros64(stops) / 8; p[i] == '"' {
 				return i + 1
 			}
@@ -139,29 +139,24 @@ func afterString(p []byte, i int) int {
 	return afterRestOfString(p, i)
 }
 
-// afterRestOfString leaps over blocks of plain text and gives the others to the automaton, which
-// takes the same time however the escapes fall: there is no branch to mispredict.
+// afterRestOfString leaps over plain text and gives the rest to the automaton, which takes the same
+// time however the escapes fall. Short leaps cost more than they save, so each lengthens its next run.
 func afterRestOfString(p []byte, i int) int {
-	const block = 32
-	state := stringPlain
-blocks:
-	for i+block <= len(p) {
-		b := (*[block]byte)(p[i:])
-		if state == stringPlain && (notPlain(word(b[0:]))|notPlain(word(b[8:]))|notPlain(word(b[16:]))|notPlain(word(b[24:])))&tops == 0 {
-			i += block
-			continue
-		}
-		for j := 0; j < block; j += 8 {
-			w := (*[8]byte)(b[j:])
-			next := state.next(w[0]).next(w[1]).next(w[2]).next(w[3]).next(w[4]).next(w[5]).next(w[6]).next(w[7]) & stateMask
-			if next >= stringClosed {
-				break blocks
+	const shortLeap, shortRun, longRun = 16, 8, 512
+	state, run := stringPlain, shortRun
+	for state < stringClosed && i < len(p) {
+		if state == stringPlain {
+			leap := plainPrefix(p[i:])
+			if i += leap; at(p, i) == '"' {
+				return i + 1
 			}
-			state, i = next, i+8
+			if run = min(2*run, longRun); leap >= shortLeap {
+				run = shortRun
+			}
 		}
-	}
-	for ; i < len(p) && state < stringClosed; i++ {
-		state = state.next(p[i]) & stateMask
+		var n int
+		state, n = state.read(p[i:min(i+run, len(p))])
+		i += n
 	}
 	if state != stringClosed {
 		return broken
@@ -169,11 +164,27 @@ blocks:
 	return i
 }
 
+// plainPrefix returns the length of a prefix of p that has no quote, backslash or control character.
+func plainPrefix(p []byte) int {
+	i := 0
+	for ; i <= len(p)-16; i += 16 {
+		pair := p[i : i+16]
+		if a, b := notPlain(word(pair)), notPlain(word(pair[8:])); a|b != 0 {
+			n := bits.TrailingZeros64(a)
+			if a == 0 {
+				n += bits.TrailingZeros64(b)
+			}
+			return i + n/8
+		}
+	}
+	return i
+}
+
 // notPlain sets the top bit of the first byte of w that is a quote, a backslash or a control
-// character, and of none before it. The other bits mean nothing.
+// character, and of none before it.
 func notPlain(w uint64) uint64 {
 	// Flipping bit 1 swaps quote and space, which puts the quote right after the control characters.
-	return (((w ^ 2*ones) - (' '+1)*ones) | ((w ^ '\\'*ones) - ones)) &^ w
+	return (((w ^ 2*ones) - (' '+1)*ones) | ((w ^ '\\'*ones) - ones)) &^ w & tops
 }
 
 // A stringState is a state of the automaton that reads a string (RFC 8259, section 7). Its number
@@ -192,6 +203,22 @@ const (
 
 	stateMask = 1<<6 - 1
 )
+
+// read returns the state after p, or where in p the string is closed or broken.
+func (s stringState) read(p []byte) (after stringState, n int) {
+	for ; n <= len(p)-8; n += 8 {
+		b := p[n : n+8]
+		next := s.next(b[0]).next(b[1]).next(b[2]).next(b[3])
+		if next = next.next(b[4]).next(b[5]).next(b[6]).next(b[7]) & stateMask; next >= stringClosed {
+			break
+		}
+		s = next
+	}
+	for ; n < len(p) && s < stringClosed; n++ {
+		s = s.next(p[n]) & stateMask
+	}
+	return s, n
+}
 
 // next leaves other states in the bits above stateMask.
 func (s stringState) next(c byte) stringState { return stringSteps[c] >> (s & stateMask) }

@@ -69,6 +69,7 @@ func TestAnEscapeMayCrossAnyBlock(t *testing.T) {
 				rest := strings.Repeat("x", before) + escape + strings.Repeat("x", after) + `"`
 				checkGrammar(t, `"`+rest)
 				checkGrammar(t, `"\n`+rest)
+				checkGrammar(t, `"`+strings.Repeat(`\u00e9\t`, 120)+rest)
 			}
 		}
 	}
