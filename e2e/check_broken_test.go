@@ -139,7 +139,7 @@ func TestCheckBrokenIssuers(t *testing.T) {
 					answer(w, r)
 					return
 				}
-				issuer.Issuer.ServeHTTP(w, r)
+				issuer.ServeHTTP(w, r)
 			})
 			checkRun(t, caddy.Resource, "").ends(t, c.failures, c.warnings).has(t, c.want[0], c.want[1:]...)
 		})

@@ -193,7 +193,7 @@ func TestCheckChangesNothing(t *testing.T) {
 		if r.Method != "GET" || r.Header.Get("Authorization") != "" {
 			t.Errorf("the issuer got %s %s, with %q", r.Method, r.URL, r.Header.Get("Authorization"))
 		}
-		issuer.Issuer.ServeHTTP(w, r)
+		issuer.ServeHTTP(w, r)
 	})
 	caddy := testbed.Start(t, testbed.Site(upstream.Addr, "issuer "+issuer.URL))
 
@@ -285,7 +285,7 @@ func TestCheckWithAMisbehavingServer(t *testing.T) {
 			[]string{"ok tools", "forged [hidden]"},
 		},
 		"redirects": {
-			http.RedirectHandler("http://"+elsewhere.Addr+"/mcp?state=1", 307).ServeHTTP,
+			http.RedirectHandler("http://"+elsewhere.Addr+"/mcp?state=1", http.StatusTemporaryRedirect).ServeHTTP,
 			[]string{"FAIL handshake", "307 redirect to http://" + elsewhere.Addr + "/mcp →"},
 		},
 		"never stops": {
