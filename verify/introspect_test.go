@@ -182,7 +182,7 @@ func TestNoVerdictIsUnavailableAndQuotesNothing(t *testing.T) {
 			d, v := opaqueOnly(t, time.Hour)
 			d.sayText(c.status, c.answer)
 			no := fails(t, v, opaqueToken, verify.ReasonIntrospection, c.hint)
-			if text := fmt.Sprint(no, no.Err, no.Hint); !no.Reason.Unavailable() || strings.Contains(text, "0123456789") || strings.Contains(text, "word") {
+			if text := fmt.Sprint(no.Error(), no.Err, no.Hint); !no.Reason.Unavailable() || strings.Contains(text, "0123456789") || strings.Contains(text, "word") {
 				t.Errorf("the refusal: %s", text)
 			}
 			d.wantAsked(t, 1)

@@ -80,7 +80,7 @@ func passes(t testing.TB, v *verify.Issuers, token string) *verify.Identity {
 	return id
 }
 
-func fails(t testing.TB, v *verify.Issuers, token string, reason verify.Reason, hints ...string) *verify.Error {
+func fails(t testing.TB, v *verify.Issuers, token string, reason verify.Reason, hints ...string) verify.Error {
 	t.Helper()
 	id, err := v.Verify(t.Context(), token)
 	no, ok := errors.AsType[*verify.Error](err)
@@ -95,7 +95,7 @@ func fails(t testing.TB, v *verify.Issuers, token string, reason verify.Reason, 
 			t.Errorf("the hint lacks %q: %s", hint, no.Hint)
 		}
 	}
-	return no
+	return *no
 }
 
 func TestEachIssuerKeepsItsOwnKeysAudiencesAndClaims(t *testing.T) {
@@ -170,7 +170,7 @@ func BenchmarkSeveralIssuers(b *testing.B) {
 		{"remembered and introspected", tenants[0].issue(nil), true},
 		{"opaque", opaqueToken, true},
 		{"foreign issuer", tenants[7].issue(members{"iss": "https://other.test"}), false},
-		{"junk", "junk", false},
+		{"repeated junk", "junk", false},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			desk.say(200, activeAnswer().with(members{"active": c.good}))

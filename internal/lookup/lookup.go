@@ -29,7 +29,9 @@ const (
 	Queue = 4096
 	// JunkRate is how many look-ups a second may end without a good answer, after
 	// a first JunkBurst, before unknown credentials get [ErrBusy].
-	JunkRate, JunkBurst = 50, 500
+	JunkRate = 50
+	// JunkBurst is how many may do so at once.
+	JunkBurst = 500
 	// KnownFor is how long a good answer keeps its credential in the known lane.
 	KnownFor = time.Hour
 
