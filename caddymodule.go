@@ -19,7 +19,6 @@ import (
 
 func init() {
 	caddy.RegisterModule(new(Handler))
-	cli.Register()
 }
 
 const (

@@ -29,10 +29,12 @@ type healthCheck struct {
 	answer   *wellknown.Health // nil when off
 	path     string
 	upstream string
+	version, protocol string
 }
 
 func (h *Handler) provisionHealth(_ caddy.Context, s settings) {
 	s = s.in("health")
+	h.health.version, h.health.protocol = s.text("version", h.Health.Version), s.text("protocol", h.Health.Protocol)
 	path := cmp.Or(s.text("path", h.Health.Path), defaultHealthPath)
 	if h.Health.Off || path == "off" {
 		return
@@ -46,8 +48,8 @@ func (h *Handler) provisionHealth(_ caddy.Context, s settings) {
 	}
 	cfg := wellknown.HealthConfig{
 		Resource:    h.resource,
-		Version:     s.text("version", h.Health.Version),
-		Protocol:    s.text("protocol", h.Health.Protocol),
+		Version: h.health.version,
+		Protocol: h.health.protocol,
 		QueryTokens: h.AllowQueryToken,
 		Fields:      map[string]json.RawMessage{},
 	}

@@ -24,7 +24,24 @@ func (h *Handler) provisionMetrics(ctx caddy.Context, s settings) {
 	}
 }
 
+// state reads what issuers and writers count for themselves.
 func (a *app) state() metrics.State {
 	state := metrics.State{LostLines: map[string]uint64{}}
+	for _, h := range a.handlers {
+		service := h.resource.Name()
+		if h.calls != nil {
+			state.LostLines[service] = max(state.LostLines[service], h.calls.Failures())
+		}
+		for _, d := range h.describeIssuers() {
+			issuer := metrics.Issuer{Service: service, URL: d.Issuer}
+			if d.Keys != nil && d.Keys.State != "fixed" {
+				issuer.Fetches, issuer.KeysFetchedAt = &metrics.Attempts{All: d.Keys.Fetches, Failed: d.Keys.Failures}, d.Keys.FetchedAt
+			}
+			if d.Lookups != nil {
+				issuer.Lookups = &metrics.Attempts{All: d.Lookups.Lookups, Failed: d.Lookups.Failures}
+			}
+			state.Add(issuer)
+		}
+	}
 	return state
 }

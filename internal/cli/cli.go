@@ -13,12 +13,12 @@ import (
 )
 
 // Register adds the command to Caddy.
-func Register() {
+func Register(judgeOf JudgeOf) {
 	caddycmd.RegisterCommand(caddycmd.Command{
 		Name:  "mcp-auth",
 		Short: "Tools for MCP servers behind mcp_auth",
 		CobraFunc: func(cmd *cobra.Command) {
-			cmd.AddCommand(checkCommand(), tokenCommand(), callsCommand(), frappeCommand())
+			cmd.AddCommand(checkCommand(), verifyCommand(judgeOf), tokenCommand(), callsCommand(), frappeCommand())
 			// Without these, cobra answers a mistyped subcommand with exit status 0.
 			cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 		},

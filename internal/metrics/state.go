@@ -27,6 +27,29 @@ type State struct {
 	LostLines map[string]uint64
 }
 
+// Add lists an issuer. Handlers of one service may both have it, with one cache
+// or each with its own, so the higher counts and the older keys stand for both.
+func (s *State) Add(i Issuer) {
+	at := slices.IndexFunc(s.Issuers, func(other Issuer) bool { return other.Service == i.Service && other.URL == i.URL })
+	if at < 0 {
+		s.Issuers = append(s.Issuers, i)
+		return
+	}
+	known := &s.Issuers[at]
+	known.Fetches, known.Lookups = higher(known.Fetches, i.Fetches), higher(known.Lookups, i.Lookups)
+	if known.KeysFetchedAt.IsZero() || (!i.KeysFetchedAt.IsZero() && i.KeysFetchedAt.Before(known.KeysFetchedAt)) {
+		known.KeysFetchedAt = i.KeysFetchedAt
+	}
+}
+
+func higher(a, b *Attempts) *Attempts {
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
+	}
+	failed := max(a.Failed, b.Failed)
+	return &Attempts{All: max(a.All-a.Failed, b.All-b.Failed) + failed, Failed: failed}
+}
+
 var (
 	issuerLabels = []string{"service", "issuer", "result"}
 	keyFetches   = prometheus.NewDesc("caddy_mcp_key_fetches_total", "Attempts to fetch an issuer's key set.", issuerLabels, nil)
