@@ -33,7 +33,7 @@ func validate(t *testing.T, config []byte) error {
 	}
 	parsed.StorageRaw = caddyconfig.JSON(map[string]string{"module": "file_system", "root": t.TempDir()}, nil)
 	parsed.Logging = &caddy.Logging{Logs: map[string]*caddy.CustomLog{
-		"default": {BaseLog: caddy.BaseLog{WriterRaw: json.RawMessage(`{"output":"discard"}`)}},
+		"default": {BaseLog: caddy.BaseLog{Level: "FATAL"}},
 	}}
 	return caddy.Validate(&parsed)
 }

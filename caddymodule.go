@@ -10,7 +10,6 @@ import (
 
 	"github.com/caddymcpauth/caddy-mcp-auth/calllog"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/body"
-	"github.com/caddymcpauth/caddy-mcp-auth/internal/cli"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/cors"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/metrics"
 	"github.com/caddymcpauth/caddy-mcp-auth/verify"

@@ -26,9 +26,9 @@ const (
 )
 
 type healthCheck struct {
-	answer   *wellknown.Health // nil when off
-	path     string
-	upstream string
+	answer            *wellknown.Health // nil when off
+	path              string
+	upstream          string
 	version, protocol string
 }
 
@@ -48,8 +48,8 @@ func (h *Handler) provisionHealth(_ caddy.Context, s settings) {
 	}
 	cfg := wellknown.HealthConfig{
 		Resource:    h.resource,
-		Version: h.health.version,
-		Protocol: h.health.protocol,
+		Version:     h.health.version,
+		Protocol:    h.health.protocol,
 		QueryTokens: h.AllowQueryToken,
 		Fields:      map[string]json.RawMessage{},
 	}

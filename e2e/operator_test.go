@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/hex"
 	"io"
 	"net/http"
 	"os"

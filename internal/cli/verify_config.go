@@ -19,7 +19,7 @@ func loadJudge(file, adapter, wanted string, judgeOf JudgeOf) (Judge, error) {
 		return nil, errors.New("standard input is for the token; give --config a file")
 	}
 	ctx, err := caddy.ProvisionContext(&caddy.Config{Logging: &caddy.Logging{Logs: map[string]*caddy.CustomLog{
-		"default": {BaseLog: caddy.BaseLog{WriterRaw: json.RawMessage(`{"output":"discard"}`)}},
+		"default": {BaseLog: caddy.BaseLog{Level: "FATAL"}}, // The report says what the log would.
 	}}})
 	if err != nil {
 		return nil, err
