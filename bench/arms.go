@@ -29,10 +29,21 @@ var (
 	bare       = arm{name: "bare"}
 	defaults   = arm{name: "mcp_auth", logs: true, directive: "mcp_auth {" + signIn + "\n}"}
 	withStatic = arm{name: "mcp_auth", logs: true, directive: "mcp_auth {" + signIn + "\ntoken ci " + staticToken + "\n}"}
+	everything = arm{name: "everything", logs: true, directive: "mcp_auth {" + signIn + allOptions() + "\n}"}
 	baseline   = arm{name: "straightforward", logs: true, directive: "straightforward {$ISSUER}"}
 	oauthProxy = arm{name: "oauth2-proxy", program: "oauth2-proxy", command: oauthProxyCommand}
 	haproxy    = arm{name: "HAProxy", program: "haproxy", command: haproxyCommand}
 )
+
+// allOptions adds rules, a rate limit that is never reached, and the assertion.
+// Sessions, metrics and the call log are always on.
+func allOptions() string {
+	options := "\nassertion\nrate_limit 1000000 1m\nscopes notes:read\nallow {\nemails *@example.com\n}\n"
+	for _, verb := range verbs {
+		options += "tool " + verb + "_* {\nscopes notes:read\n}\n"
+	}
+	return options
+}
 
 // Every Caddy arm gets the reverse_proxy settings of examples/Caddyfile.
 const caddyfile = `{

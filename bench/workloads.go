@@ -34,6 +34,8 @@ var workloads = []workload{
 		func(w *workload) { w.tokens = remembered("RS256") }, defaults, baseline, oauthProxy, haproxy),
 	small("small-sse", "Small calls, answered as SSE", func(w *workload) { w.reply = replyOf(eventStream, prose, 120) }, defaults),
 	small("small-static", "Small calls, one static token", func(w *workload) { w.tokens = only(staticToken) }, withStatic),
+	small("everything", "Small calls in sessions, EdDSA; everything adds rules, a rate limit and the assertion",
+		func(w *workload) { w.sessions = true }, defaults, everything),
 	small("new-tokens", "Every token new, EdDSA", func(w *workload) {
 		w.fresh, w.tokens = true, func(l *lab) []string { return l.issuer.tokens("EdDSA", (l.rounds+1)*freshPerTurn) }
 	}, defaults, baseline),
