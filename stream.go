@@ -137,19 +137,23 @@ func (s *stream) check() {
 // whyEnd returns the reason to end the stream, or "".
 func (s *stream) whyEnd() string {
 	x := s.x
-	expired := !x.who.Expires.IsZero() && time.Now().After(x.who.Expires)
-	if expired && !s.isSession.Load() {
+	past := func(margin time.Duration) bool { return !x.who.Expires.IsZero() && time.Until(x.who.Expires) < margin }
+	if past(0) && !s.isSession.Load() {
 		return string(verify.ReasonExp)
+	}
+	// HTTP+SSE outlives expiry. From "exp" on, an issuer says the same of an
+	// expired token as of a revoked one, so it is no longer asked.
+	outlived := func(h *Handler) bool {
+		return s.isSession.Load() && past(x.who.Leeway) && slices.Contains(h.resource.AuthorizationServers(), x.who.Issuer)
 	}
 	reason := "handler_removed"
 	for _, h := range x.h.successors() {
-		_, no := h.judge(x.r.Context(), x.credential)
-		if no == nil || no.status >= http.StatusInternalServerError {
-			return "" // An issuer's outage ends nothing.
+		if outlived(h) {
+			return ""
 		}
-		// Of an expired token, all that still counts is that its issuer is gone.
-		issuerStays := slices.Contains(h.resource.AuthorizationServers(), x.who.Issuer)
-		if s.isSession.Load() && issuerStays && (expired || no.reason == string(verify.ReasonExp)) {
+		// An issuer's outage ends nothing, and the token may expire while we ask.
+		_, no := h.judge(x.r.Context(), x.credential)
+		if no == nil || no.status >= http.StatusInternalServerError || outlived(h) {
 			return ""
 		}
 		reason = no.reason

@@ -120,3 +120,24 @@ func TestAnIssuersOutageEndsNoStream(t *testing.T) {
 	r.Call(t, r.jwt, "down").Want(t, 503)
 	wantOpen(t, stream, events)
 }
+
+// This waits for the periodic check, so it takes 45 seconds.
+func TestRevocationEndsStreamsButExpiryLeavesHTTPAndSSEOpen(t *testing.T) {
+	t.Parallel()
+	r, register := introspecting(t, "0")
+	r.upstream.On("/mcp", steps(nil))
+	expiring := r.activeAnswer("expiring")
+	expiring["exp"] = time.Now().Unix() + 20
+	lapsed, revoked := register.set("token-that-expires", expiring), register.set("token-that-is-revoked", r.activeAnswer("revoked"))
+
+	events := make(chan string)
+	outliving, _ := r.messageURL(t, "/sse", lapsed, "/messages?sessionId=1", events)
+	legacy, _ := r.messageURL(t, "/sse", revoked, "/messages?sessionId=2", nil)
+	get := r.Open(t, "GET", "/mcp", "", testbed.Bearer(revoked))
+	register.set(lapsed, object{"active": false})
+	register.set(revoked, object{"active": false})
+
+	wantEnd(t, legacy, "")
+	wantEnd(t, get, "")
+	wantOpen(t, outliving, events)
+}

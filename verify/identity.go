@@ -58,6 +58,8 @@ type Identity struct {
 	// Expires is the last instant at which the token is good, leeway included.
 	// It is zero for a token that never expires, or whose issuer does not say when.
 	Expires time.Time
+	// Leeway is how much of that is past the token's own "exp".
+	Leeway time.Duration
 
 	// payload is the claims in base64url, sharing memory with a remembered JWT.
 	payload string

@@ -204,7 +204,7 @@ func (v *Introspector) judge(token string, c claims) (*Identity, error) {
 	if err != nil {
 		return nil, err
 	}
-	id.Expires = expires
+	id.Expires, id.Leeway = expires, v.leeway
 	return id, nil
 }
 

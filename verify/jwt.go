@@ -145,7 +145,7 @@ func (v *JWT) verifyNew(ctx context.Context, t *parsed, set *jwks.Set) (_ *Ident
 	if err != nil {
 		return nil, err
 	}
-	id.Expires, id.payload = expires, t.payload
+	id.Expires, id.Leeway, id.payload = expires, v.leeway, t.payload
 
 	known := &remembered{by: v, identity: id, notBefore: notBefore, kid: t.kid, alg: t.alg, key: key}
 	known.set.Store(set)
