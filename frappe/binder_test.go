@@ -158,6 +158,18 @@ func TestAuthorizationNeedsResourceAndPKCE(t *testing.T) {
 	f.wantToken(f.exchange(f.ask("POST", "approve", url.Values{"resource": {"https://MCP.example.com/mcp/"}}).code), accepted)
 }
 
+func TestASemicolonIsText(t *testing.T) {
+	f := boundFront(t, fake.Config{})
+	behind := f.handler
+	f.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.URL.RawQuery += "&state=a;b"
+		behind.ServeHTTP(w, r)
+	})
+	if got := f.ask("GET", "approve"); got.code == "" {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestBindingFollowsCodeAndRefresh(t *testing.T) {
 	for _, cfg := range []fake.Config{{Version: 15}, {Hashed: true, Postgres: true}} {
 		f := boundFront(t, cfg)

@@ -7,6 +7,7 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
+	"strings"
 )
 
 // maxForm is the size of the largest body at an OAuth endpoint.
@@ -35,7 +36,8 @@ func readParams(r *http.Request) (params, error) {
 	} else {
 		murky = len(body) > 0
 	}
-	parsed, err := url.ParseQuery(encoded)
+	// To Frappe a semicolon is text, and its login redirect may unescape one.
+	parsed, err := url.ParseQuery(strings.ReplaceAll(encoded, ";", "%3B"))
 	return params{parsed, murky || err != nil}, nil
 }
 
