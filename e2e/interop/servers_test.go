@@ -1,15 +1,20 @@
 package interop
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
+	"net"
 	"net/http"
+	"net/netip"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/quic-go/quic-go"
 	"github.com/quic-go/quic-go/http3"
 
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/demo"
@@ -147,17 +152,37 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
+func overHTTP2(t *testing.T, config *tls.Config) http.RoundTripper {
+	transport := &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true}
+	t.Cleanup(transport.CloseIdleConnections)
+	return transport
+}
+
+// overHTTP3 brings its own socket, since quic-go's would be open on every interface.
+func overHTTP3(t *testing.T, config *tls.Config) http.RoundTripper {
+	socket, err := net.ListenPacket("udp", "127.0.0.1:0")
+	must(t, err)
+	dialer := &quic.Transport{Conn: socket}
+	transport := &http3.Transport{
+		TLSClientConfig: config,
+		QUICConfig:      &quic.Config{HandshakeIdleTimeout: testbed.Patience},
+		Dial: func(ctx context.Context, addr string, tlsConfig *tls.Config, quicConfig *quic.Config) (*quic.Conn, error) {
+			return dialer.Dial(ctx, net.UDPAddrFromAddrPort(netip.MustParseAddrPort(addr)), tlsConfig, quicConfig)
+		},
+	}
+	t.Cleanup(func() { must(t, errors.Join(transport.Close(), dialer.Close(), socket.Close())) })
+	return transport
+}
+
 func TestTLS(t *testing.T) {
 	t.Parallel()
 	upstream := conformanceServer(t, false)
 	for name, tt := range map[string]struct {
 		major int
-		dial  func(*tls.Config) http.RoundTripper
+		dial  func(*testing.T, *tls.Config) http.RoundTripper
 	}{
-		"h2": {2, func(c *tls.Config) http.RoundTripper {
-			return &http.Transport{TLSClientConfig: c, ForceAttemptHTTP2: true}
-		}},
-		"h3": {3, func(c *tls.Config) http.RoundTripper { return &http3.Transport{TLSClientConfig: c} }},
+		"h2": {2, overHTTP2},
+		"h3": {3, overHTTP3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			site := testbed.Site(upstream, "issuer "+testbed.NewIssuer(t).URL)
@@ -170,8 +195,7 @@ func TestTLS(t *testing.T) {
 				return err == nil && conn.Close() == nil
 			})
 
-			secure := tt.dial(config)
-			t.Cleanup((&http.Client{Transport: secure}).CloseIdleConnections)
+			secure := tt.dial(t, config)
 			sdk := goSDK{transport: roundTripper(func(r *http.Request) (*http.Response, error) {
 				if r.URL.Host != caddy.Addr {
 					return http.DefaultTransport.RoundTrip(r)
