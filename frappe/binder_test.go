@@ -297,8 +297,10 @@ func TestBlankClientsKeepNativeBehaviour(t *testing.T) {
 	for _, f := range []front{boundFront(t, fake.Config{}), withoutFields} {
 		before := writes(f.site)
 		first := f.exchange(f.code(blank), blank)
-		if f.refresh(first.Refresh, blank).Access == "" || f.refresh(first.Refresh, blank).Access == "" || writes(f.site) != before {
-			t.Errorf("got %+v and %d writes", first, writes(f.site)-before)
+		for range 2 { // Frappe does not rotate.
+			if got := f.refresh(first.Refresh, blank); got.Access == "" || writes(f.site) != before {
+				t.Errorf("got %+v and %d writes", got, writes(f.site)-before)
+			}
 		}
 	}
 }
