@@ -14,7 +14,7 @@ func specified(method string) bool {
 		"initialize", "server/discover", "ping", "logging/setLevel", "completion/complete", "subscriptions/listen",
 		"resources/list", "resources/templates/list", "resources/read", "resources/subscribe", "resources/unsubscribe",
 		"tasks/get", "tasks/list", "tasks/result", "tasks/update", "tasks/cancel",
-		"notifications/initialized", "notifications/cancelled", "notifications/progress", //nolint:misspell // As MCP spells it.
+		"notifications/initialized", "notifications/cancelled", "notifications/progress",
 		"notifications/roots/list_changed", "notifications/tasks/status":
 		return true
 	}
