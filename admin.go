@@ -9,6 +9,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 
+	"github.com/caddymcpauth/caddy-mcp-auth/frappe"
 	"github.com/caddymcpauth/caddy-mcp-auth/jwks"
 )
 
@@ -62,8 +63,8 @@ type keysDescription struct {
 type lookupDescription struct {
 	Lookups  uint64 `json:"lookups"`
 	Failures uint64 `json:"failures"`
-	// Problem is why a Frappe site's start-up checks have not passed.
-	Problem string `json:"problem,omitempty"`
+	// Startup is the state of a Frappe site's start-up checks.
+	Startup frappe.Startup `json:"startup,omitempty"`
 }
 
 func describe(w http.ResponseWriter, r *http.Request) error {
@@ -103,6 +104,10 @@ func (h *Handler) describeIssuers() []issuerDescription {
 			d.Lookups = &lookupDescription{Lookups: stats.Lookups, Failures: stats.Failures}
 		}
 		all = append(all, d)
+	}
+	if h.frappe != nil {
+		stats := h.frappe.stats()
+		all = append(all, issuerDescription{Issuer: h.frappe.site, Lookups: &lookupDescription{stats.Lookups, stats.Failures, stats.Startup}})
 	}
 	return all
 }

@@ -183,7 +183,7 @@ func (h *Handler) provisionFrappe(s settings) {
 	if s.check(err); err != nil {
 		return
 	}
-	h.frappe = &frappeSignIn{verifier, cfg.Mode}
+	h.frappe = &frappeSignIn{verifier, cfg.Mode, site.URL}
 	h.app.starts = append(h.app.starts, func() error {
 		verifier.Start()
 		return nil
@@ -201,6 +201,7 @@ func logFrappeStartup(site string, err error) {
 type frappeSignIn struct {
 	verifier *frappe.Verifier
 	mode     frappe.Mode
+	site     string
 }
 
 func (f *frappeSignIn) stats() frappe.Stats { return f.verifier.Stats() }
@@ -215,9 +216,12 @@ func (f *frappeSignIn) noCredential() *refusal {
 
 func (f *frappeSignIn) identify(ctx context.Context, c credential.Credential) (*verify.Identity, *refusal) {
 	who, err := f.verifier.Verify(ctx, c.Token, c.Email)
-	failure, refused := errors.AsType[*frappe.Error](err)
-	if !refused {
+	if err == nil {
 		return who, nil
+	}
+	failure, ok := errors.AsType[*frappe.Error](err)
+	if !ok {
+		failure = &frappe.Error{Reason: frappe.ReasonUnavailable, Err: err}
 	}
 	reason := failure.Reason
 	no := &refusal{

@@ -14,7 +14,10 @@ import (
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/jsonrpc"
 )
 
-const methodCallTool = "tools/call"
+const (
+	methodCallTool  = "tools/call"
+	methodGetPrompt = "prompts/get"
+)
 
 // readMessage reads and scans the body, and puts it back for the upstream. What
 // cannot be read can be neither logged nor judged, so it is refused.
@@ -56,6 +59,15 @@ func (x *exchange) readMessage() *refusal {
 		return badMessage(reasonHeaderMismatch, bad)
 	}
 	return nil
+}
+
+// loggableName returns the tool or prompt that the message names. A resource's
+// URI and a task's id are arguments, which nothing records.
+func (x *exchange) loggableName() string {
+	if method := x.message.Method; method != methodCallTool && method != methodGetPrompt {
+		return ""
+	}
+	return x.message.Name[:min(len(x.message.Name), maxLogged)]
 }
 
 // replaceBody frames the buffered body plainly. Trailers go, since the proxy

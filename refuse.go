@@ -150,7 +150,8 @@ func (x *exchange) logRefusal(no *refusal) {
 		callerText("got", no.got), ownText("want", no.want), ownText("hint", no.hint), zap.Error(no.cause),
 	}
 	if x.who != nil {
-		fields = append(fields, zap.String("via", x.who.Via), callerText("user_id", x.who.ID), callerText("name", x.message.Name))
+		fields = append(fields, zap.String("via", x.who.Via), callerText("user_id", x.who.ID),
+			callerText("rpc_method", x.message.Method), callerText("name", x.loggableName()))
 	}
 	x.h.log.Log(level, "request refused", append(fields, requestFields(x.r)...)...)
 }

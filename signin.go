@@ -47,7 +47,7 @@ func (h *Handler) judge(ctx context.Context, c credential.Credential) (*verify.I
 func (h *Handler) identify(ctx context.Context, c credential.Credential) (*verify.Identity, *refusal) {
 	switch {
 	case c.Source == credential.None:
-		return nil, unauthorized(reasonNoCredential, "", "sign in, and send the token as Authorization: Bearer")
+		return nil, cmp.Or(h.frappe.noCredential(), unauthorized(reasonNoCredential, "", "sign in, and send the token as Authorization: Bearer"))
 	case c.Source == credential.Several:
 		return nil, unauthorized(reasonTwoCredentials, wellknown.InvalidRequest, "the request has more than one credential; send one")
 	case c.Source == credential.Query && !h.AllowQueryToken:

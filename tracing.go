@@ -14,7 +14,6 @@ import (
 const outcomeKey = attribute.Key("caddy.mcp.outcome")
 
 // traceMessage describes the request on the span of Caddy's tracing directive.
-// A resource's URI is left out, since it is an argument.
 func (x *exchange) traceMessage() {
 	x.traceID, _ = caddyhttp.GetVar(x.r.Context(), "trace_id").(string)
 	if x.traceID == "" || x.message.IsResponse {
@@ -22,10 +21,10 @@ func (x *exchange) traceMessage() {
 	}
 	span := trace.SpanFromContext(x.r.Context())
 	span.SetAttributes(semconv.McpMethodNameKey.String(inert.Text(x.message.Method)))
-	switch name := inert.Text(x.message.Name[:min(len(x.message.Name), maxLogged)]); x.message.Method {
+	switch name := inert.Text(x.loggableName()); x.message.Method {
 	case methodCallTool:
 		span.SetAttributes(semconv.GenAIOperationNameExecuteTool, semconv.GenAIToolName(name))
-	case "prompts/get":
+	case methodGetPrompt:
 		span.SetAttributes(semconv.GenAIPromptName(name))
 	}
 }

@@ -50,7 +50,7 @@ func TestClaimsBecomeAnIdentity(t *testing.T) {
 			if want.ID == "" {
 				want.ID, want.Subject = "u1", "u1"
 			}
-			want.Via, want.Issuer, want.Expires = ViaOAuth, issuerURL, time.Unix(start+3660, 0)
+			want.Via, want.Issuer, want.Expires, want.Leeway = ViaOAuth, issuerURL, time.Unix(start+3660, 0), DefaultLeeway
 			if diff := cmp.Diff(&want, newRig(t, c.cfg).accept(token(c.payload)), cmpopts.IgnoreUnexported(want)); diff != "" {
 				t.Error(diff)
 			}
