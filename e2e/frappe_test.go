@@ -61,7 +61,7 @@ func startFrappe(t *testing.T, example string, site *frappetest.Site, addr strin
 func startFrappeOAuth(t *testing.T, cfg frappetest.Config) *frappeRig {
 	t.Helper()
 	addr := testbed.Addr(t)
-	return startFrappe(t, "oauth", frappetest.New(t, cfg).Bind(t, "http://"+addr+"/mcp"), addr, "MCP_HTTP_AUTH_MODE=oauth")
+	return startFrappe(t, "oauth", frappetest.New(t, cfg).Bind(t, "http://"+addr+"/mcp"), addr)
 }
 
 func (r *frappeRig) wantNoSecretLogged(t *testing.T, secrets ...string) {
@@ -107,7 +107,7 @@ func TestFrappeStartupChecks(t *testing.T) {
 		"http://localhost {\nmcp_auth {\nresource http://localhost/mcp\nfrappe "+site.URL+" {\napi_key a\napi_secret b\nshared_secret "+frappeSecret+"\n}\n}\n}")})
 	equal(t, "status of validate and its calls", []int{validated.Code, site.Calls("")}, []int{0, 0})
 
-	r := startFrappe(t, "oauth", site, testbed.Addr(t), "MCP_HTTP_AUTH_MODE=oauth")
+	r := startFrappe(t, "oauth", site, testbed.Addr(t))
 	r.Stderr.Wait(t, "start-up checks failed", "frappe setup")
 	token := site.Token(r.Resource, nil)
 	r.Call(t, token, "search").Want(t, 503)

@@ -33,6 +33,9 @@ func CanonicalURL(raw string) (string, error) {
 	if raw != strings.TrimSpace(raw) || strings.ContainsFunc(raw, func(c rune) bool { return c < ' ' || c == 0x7f }) {
 		return "", errors.New("the URL has control characters or white space around it; remove them")
 	}
+	if !utf8.ValidString(raw) {
+		return "", errors.New("the URL is not UTF-8; save it as plain UTF-8 text")
+	}
 	if strings.ContainsAny(raw, "?#") {
 		return "", errors.New("the URL has a query or fragment; remove it")
 	}

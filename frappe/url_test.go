@@ -36,7 +36,7 @@ func TestCanonicalURL(t *testing.T) {
 		"https://" + strings.Repeat("a", 64) + ".example", "https://" + strings.Repeat("abc.", 64) + "example",
 		"https://[192.0.2.1]", "https://[::1", "https://::1", "https://h.example//", "https://h.example/a//b", `https://h.example/a\b`,
 		"https://h.example/%zz", "https://h.example/%", "https://h.example/a/../b", "https://h.example/%2e", "https://h.example/.%2E/",
-		"http://h.example", "http://localhost.example", "http://10.0.0.1",
+		"https://a\xc3b.example", "https://h.example/\xff", "http://h.example", "http://localhost.example", "http://10.0.0.1",
 	} {
 		if got, err := frappe.CanonicalURL(raw); err == nil {
 			t.Errorf("%q passed as %q", raw, got)
