@@ -85,7 +85,7 @@ func TestFrappeTrustedHeader(t *testing.T) {
 	equal(t, "address", header.Values("X-MCP-User-Email"), []string{frappetest.Alice})
 	equal(t, "logged address", r.CallTo(t, "search").Email, frappetest.Alice)
 
-	r.Post(t, "/mcp", testbed.ToolCall("search"), as+frappetest.Alice).Want(t, 401)
+	r.Post(t, "/mcp", testbed.ToolCall("search"), as+frappetest.Alice).Want(t, 401, "MCP_AUTHENTICATION_MISSING")
 	r.Call(t, frappeSecret+"x", "search", as+frappetest.Alice).Want(t, 401, "MCP_AUTHENTICATION_INVALID")
 	r.Call(t, frappeSecret, "search").Want(t, 403, "MCP_USER_IDENTITY_MISSING")
 	r.Call(t, frappeSecret, "search", as+"guest@example.com").Want(t, 403, "MCP_USER_NOT_FOUND")
