@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"sync"
 )
 
 // ErrEventTooLarge is a [Rewriter]'s error for an event over its limit.
@@ -17,33 +18,56 @@ type Rewriter struct {
 	// Limit is the size of the largest event, in bytes.
 	Limit int
 	// Rewrite gets each event that has data, and may ask s for its type. It
-	// returns the new data, or nil to keep the event byte for byte.
+	// returns the new data, or nil to keep the event byte for byte. It must not
+	// keep data.
 	Rewrite func(s *Splitter, data []byte) ([]byte, error)
 	// FirstOnly passes everything on as it is after the first event with data,
 	// or once that event is over the limit.
 	FirstOnly bool
 
-	split     Splitter
-	raw, data []byte
-	passing   bool
-	err       error
+	split   Splitter
+	held    *heldEvent // nil between events, so that an idle stream keeps no buffer
+	passing bool
+	err     error
+}
+
+// heldEvent is an event as it came, and its data as a client would join it.
+type heldEvent struct{ raw, data bytes.Buffer }
+
+var heldEvents = sync.Pool{New: func() any { return new(heldEvent) }}
+
+// maxPooled is the size of the largest event whose buffers are reused.
+const maxPooled = 4 << 20
+
+func (e *heldEvent) release() {
+	if e.raw.Cap() <= maxPooled {
+		e.raw.Reset()
+		e.data.Reset()
+		heldEvents.Put(e)
+	}
 }
 
 func (r *Rewriter) Write(p []byte) (int, error) {
 	size := len(p)
 	for len(p) > 0 && r.err == nil && !r.passing {
 		kind, data, rest := r.split.Next(p)
-		r.raw, r.data, p = append(r.raw, p[:len(p)-len(rest)]...), append(r.data, data...), rest
+		if r.held == nil {
+			r.held = heldEvents.Get().(*heldEvent)
+		}
+		r.held.raw.Write(p[:len(p)-len(rest)])
+		r.held.data.Write(data)
+		p = rest
 		switch {
-		case len(r.raw) <= r.Limit:
+		case r.held.raw.Len() <= r.Limit:
 			if kind == End || r.split.BetweenEvents() {
 				r.err = r.emit()
 			}
 		case r.FirstOnly:
-			r.passing, r.data = true, nil
+			r.passing = true
+			r.held.data.Reset()
 			r.err = r.emit()
 		default:
-			r.err = ErrEventTooLarge
+			r.held, r.err = nil, ErrEventTooLarge
 		}
 	}
 	if len(p) > 0 && r.err == nil {
@@ -58,15 +82,16 @@ func (r *Rewriter) Write(p []byte) (int, error) {
 // Close handles a last event that lacks its blank line. The standard drops
 // such an event, but some clients read it.
 func (r *Rewriter) Close() error {
-	if r.err == nil && len(r.raw) > 0 {
+	if r.err == nil && r.held != nil {
 		r.err = r.emit()
 	}
 	return r.err
 }
 
 func (r *Rewriter) emit() error {
-	event, data := r.raw, r.data
-	r.raw, r.data = nil, nil // An idle stream keeps no buffer.
+	event, data := r.held.raw.Bytes(), r.held.data.Bytes()
+	defer r.held.release()
+	r.held = nil
 	if len(data) > 0 {
 		r.passing = r.FirstOnly
 		replacement, err := r.Rewrite(&r.split, data)
