@@ -104,7 +104,13 @@ func (r *Redis) takeAll(ctx context.Context, caller string, limits []*Limit) (no
 	return no, nil
 }
 
-func (r *Redis) spend(ctx context.Context, caller string, l *Limit, n int) (*redis_rate.Result, error) {
+func (r *Redis) spend(ctx context.Context, caller string, l *Limit, n int) (_ *redis_rate.Result, err error) {
+	// The limiter trusts the shape of the reply.
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the reply is not one that Redis gives")
+		}
+	}()
 	// A digest keeps who calls out of Redis, and keys short.
 	digest := sha256.Sum256([]byte(l.name + " " + caller))
 	return r.limiter.AllowN(ctx, keyPrefix+hex.EncodeToString(digest[:16]), redis_rate.Limit{Rate: l.count, Burst: l.count, Period: l.window}, n)
