@@ -64,6 +64,17 @@ func (x *exchange) checkRules() *refusal {
 	return no
 }
 
+// withRuleScopes adds the scopes of the message's rule to an earlier challenge
+// for scopes, so that one new sign-in is enough.
+func (x *exchange) withRuleScopes(no *refusal) *refusal {
+	if r := x.h.rules; r != nil && no.reason == reasonScope {
+		if decision := r.policy.Decide(x.who, &x.message); decision.Verdict != policy.Denied {
+			no.scopes = r.scopesNeeded(x.who, decision)
+		}
+	}
+	return no
+}
+
 // expectsToolResult is false over HTTP+SSE, whose clients read results from
 // their stream alone and would wait for ever.
 func (x *exchange) expectsToolResult() bool {

@@ -63,7 +63,7 @@ func (x *exchange) admit() *refusal {
 	// The body is read even from a caller who is about to be refused, since
 	// every tool call of a signed-in caller gets its line.
 	if no := cmp.Or(x.checkScopes(), x.checkAllow(), x.checkSession(), x.readMessage()); no != nil {
-		return no
+		return x.withRuleScopes(no)
 	}
 	if no := x.checkRules(); no != nil {
 		return no

@@ -215,3 +215,12 @@ func TestNoAllowedBodyIsReadAsAnotherCall(t *testing.T) {
 		t.Errorf("%d of 1500 bodies got through, which tests little", len(forwarded))
 	}
 }
+
+func TestOneChallengeNamesEveryMissingScope(t *testing.T) {
+	t.Parallel()
+	r := guarded(t, "scopes base", ruleBlock("tool write", "scopes extra"), ruleBlock("tool admin", "scopes root", "groups admins"))
+	token := r.token(t, testbed.Claims{"scope": "other"})
+	for tool, want := range map[string]string{"write": "base extra", "admin": "base", "unlisted": "base"} {
+		equal(t, "scopes for "+tool, challenge(t, r.Call(t, token, tool).Want(t, 403))["scope"], want)
+	}
+}
