@@ -49,7 +49,7 @@ func (d *Discovery) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddy
 	}
 	// Clients copy the query of the MCP URL to their probes.
 	if credential.TakeQuery(r) != nil || sentQueryToken(r) {
-		return d.log.redacted(w, r, func(w http.ResponseWriter) (bool, error) { return false, d.answer(w, r, path, next) })
+		return d.log.withQueryToken(w, r, func(w http.ResponseWriter) (bool, error) { return false, d.answer(w, r, path, next) })
 	}
 	return d.answer(w, r, path, next)
 }

@@ -3,7 +3,6 @@ package mcpauth
 import (
 	"errors"
 	"net/http"
-	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
@@ -86,27 +85,15 @@ func (f *FrappeOAuth) ServeHTTP(w http.ResponseWriter, r *http.Request, next cad
 	if !frappe.CarriesSecrets(r) {
 		return f.binder.Serve(w, r, next.ServeHTTP)
 	}
-	caddyhttp.SetVar(r.Context(), caddyhttp.LogSkipVar, true)
 	r.RequestURI = r.URL.EscapedPath() // reverse_proxy forwards the URL but logs this.
-	recorder, start := caddyhttp.NewResponseRecorder(w, nil, nil), time.Now()
-	err := f.binder.Serve(recorder, r, next.ServeHTTP)
-	if err != nil && recorder.Status() == 0 {
-		recorder.WriteHeader(statusOf(err))
-	}
-
-	level, reason, cause := zap.InfoLevel, "", err
-	var detail string
-	if no, ok := errors.AsType[*frappe.Refusal](err); ok {
-		level, reason, detail, cause = zap.WarnLevel, no.Code, no.Description, no.Err
-	}
-	if recorder.Status() >= http.StatusInternalServerError {
-		level = zap.ErrorLevel
-	}
-	if err == nil || f.log.cap.Allow("frappe_oauth_"+reason) {
-		f.log.Log(level, "handled OAuth request", append(requestFields(r), zap.Int("status", recorder.Status()),
-			zap.Duration("duration", time.Since(start)), ownText("reason", reason), ownText("detail", detail), zap.Error(cause))...)
-	}
-	return nil
+	return f.log.redacted(w, r, "handled OAuth request", func(w http.ResponseWriter) served {
+		err := f.binder.Serve(w, r, next.ServeHTTP)
+		if no, ok := errors.AsType[*frappe.Refusal](err); ok {
+			fields := []zap.Field{zap.String("reason", no.Code), ownText("detail", no.Description)}
+			return served{capAs: "frappe_oauth_" + no.Code, level: zap.WarnLevel, fields: fields, err: no.Err}
+		}
+		return served{capAs: "frappe_oauth", err: err}
+	})
 }
 
 // Cleanup implements [caddy.CleanerUpper].

@@ -25,7 +25,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	if queryTokens == nil && !sentQueryToken(r) {
 		return x.serve(w, next)
 	}
-	return h.log.redacted(w, r, func(w http.ResponseWriter) (bool, error) {
+	return h.log.withQueryToken(w, r, func(w http.ResponseWriter) (bool, error) {
 		err := x.serve(w, next)
 		return x.who != nil, err
 	})
