@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -113,9 +112,7 @@ func (h *Handler) describeIssuers() []issuerDescription {
 }
 
 func describeKeys(keys jwks.State, fixed bool) *keysDescription {
-	// The query of a jwks_uri may hold an API key.
-	uri, _, _ := strings.Cut(keys.URI, "?")
-	d := &keysDescription{URI: uri, IDs: append([]string{}, keys.KeyIDs...), FetchedAt: keys.FetchedAt, Fetches: keys.Fetches, Failures: keys.Failures}
+	d := &keysDescription{URI: keys.URI, IDs: append([]string{}, keys.KeyIDs...), FetchedAt: keys.FetchedAt, Fetches: keys.Fetches, Failures: keys.Failures}
 	if keys.LastError != nil {
 		d.LastError = keys.LastError.Error()
 	}

@@ -34,7 +34,7 @@ func (a *answer) WriteHeader(status int) {
 		// An id that is not bound would work for anyone, so none of this answer goes out.
 		clear(header)
 		cors.Set(header, a.x.origin)
-		a.body, no.outcome = io.Discard, calllog.HTTPError
+		a.body = io.Discard
 		_ = a.x.refuse(a.ResponseWriter, no)
 		return
 	}

@@ -136,7 +136,7 @@ func (h *Handler) Provision(ctx caddy.Context) (err error) {
 	s := newSettings()
 	for _, step := range []func(caddy.Context, settings){
 		h.provisionResource, h.provisionSignIn, h.provisionRequests, h.provisionRules,
-		h.provisionKeys, h.provisionHealth, h.provisionCallLog, h.provisionMetrics, h.warnIfHidden,
+		h.provisionKeys, h.provisionHealth, h.provisionCallLog, h.provisionMetrics, h.checkRoutes,
 	} {
 		if step(ctx, s); *s.err != nil {
 			return *s.err

@@ -92,6 +92,7 @@ func TestUnsafeConfigDoesNotLoad(t *testing.T) {
 		{"relative secret file", minimal + "token ci {file.a/b}", "token ci", "{file./absolute/path}"},
 		{"huge secret file", minimal + "token ci {file." + file(t, strings.Repeat("x", 1<<20+1)) + "}", "token ci", "1 MiB"},
 		{"scope with a space", minimal + `scopes "a b"`, "scopes", "one by one"},
+		{"list with commas", minimal + "scopes read, write", "scopes", "spaces alone"},
 		{"origin with a path", minimal + "allowed_origins https://claude.ai/app", "allowed_origins", "without a path"},
 		{"origin with a wildcard", minimal + "allowed_origins https://*.example.com", "allowed_origins", "wildcard"},
 		{"zero max_body", minimal + "max_body 0", "max_body", "like 4MiB"},

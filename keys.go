@@ -114,7 +114,7 @@ func (x *exchange) assert() *refusal {
 	}
 	keys, no := x.h.keys()
 	if no == nil {
-		x.r.Header["Authorization"] = []string{keys.assertions.Authorization(x.who, x.start)}
+		x.r.Header["Authorization"] = []string{keys.assertions.Authorization(x.who, time.Now())}
 	}
 	return no
 }

@@ -49,12 +49,11 @@ func (x *exchange) readMessage() *refusal {
 	message, bad := jsonrpc.ParseRequest(content)
 	// The id is needed after the body's memory has gone to another request.
 	message.ID = bytes.Clone(message.ID)
-	if bad != nil {
-		x.message.ID = message.ID
-		return badMessage(reasonBody, bad)
-	}
 	x.message, x.owesLine = message, message.Method == methodCallTool
 	x.traceMessage()
+	if bad != nil {
+		return badMessage(reasonBody, bad)
+	}
 	if bad := message.CheckHeaders(r.Header); bad != nil {
 		return badMessage(reasonHeaderMismatch, bad)
 	}

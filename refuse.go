@@ -69,7 +69,10 @@ func unauthorized(reason, oauthCode, message string) *refusal {
 // unavailable is for our own faults and the issuer's. A 401 would make the
 // client throw away a token that may be good.
 func unavailable(reason, message string) *refusal {
-	return &refusal{status: http.StatusServiceUnavailable, reason: reason, oauthCode: "temporarily_unavailable", message: message, retryAfter: retrySoon}
+	return &refusal{
+		status: http.StatusServiceUnavailable, reason: reason, oauthCode: "temporarily_unavailable", message: message, retryAfter: retrySoon,
+		outcome: calllog.HTTPError,
+	}
 }
 
 func foreignOrigin(origin string) *refusal {

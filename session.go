@@ -49,8 +49,11 @@ func restoreMessageURL(r *http.Request, hidden *url.URL, otherParameters string)
 	if hidden.Path != "" {
 		// The upstream named a public path, so strip what handle_path has.
 		public := clientRequest(r).URL
-		stripped := strings.TrimSuffix(public.Path, r.URL.Path)
-		r.URL.Path, r.URL.RawPath = strings.TrimPrefix(public.ResolveReference(hidden).Path, stripped), ""
+		path := public.ResolveReference(hidden).Path
+		if prefix, stripped := strings.CutSuffix(public.Path, r.URL.Path); stripped {
+			path = strings.TrimPrefix(path, prefix)
+		}
+		r.URL.Path, r.URL.RawPath = path, ""
 	}
 }
 

@@ -53,15 +53,20 @@ func (x *exchange) listen(next caddyhttp.Handler) (err error) {
 	s := &stream{x: x, cancel: cancel}
 	defer s.close()
 	x.r, x.answer.stream = x.r.WithContext(ctx), s
+	session.Unmark(x.r.Header)
 	if cut := catchAbort(func() { err = x.filterLists(&x.answer, next) }); cut && !s.ender.Ended() {
 		panic(http.ErrAbortHandler)
+	}
+	if x.r.Method == http.MethodGet && x.session.bound != "" && s.ender.Ended() && !s.ender.Resumable() {
+		_, _ = io.WriteString(s.ender.Out, session.Marker(x.r.Header)) // A client that left needs none.
 	}
 	return cmp.Or(err, s.endpoint.Close())
 }
 
 // open begins an event stream, and returns the writer for its body.
 func (s *stream) open(client io.Writer) io.Writer {
-	// With this cause, reverse_proxy reads a plain end of the upstream's body.
+	// With this cause, reverse_proxy reads a plain end of an HTTP/1.1 upstream's
+	// body. With HTTP/2 it warns and panics, which listen absorbs.
 	s.ender.Out, s.ender.OnEnd = client, func() { s.cancel(io.EOF) }
 	s.mu.Lock()
 	s.timer = time.AfterFunc(s.untilCheck(), s.check)

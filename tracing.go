@@ -16,7 +16,7 @@ const outcomeKey = attribute.Key("caddy.mcp.outcome")
 // traceMessage describes the request on the span of Caddy's tracing directive.
 func (x *exchange) traceMessage() {
 	x.traceID, _ = caddyhttp.GetVar(x.r.Context(), "trace_id").(string)
-	if x.traceID == "" || x.message.IsResponse {
+	if x.traceID == "" || x.message.Method == "" {
 		return
 	}
 	span := trace.SpanFromContext(x.r.Context())

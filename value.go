@@ -171,6 +171,9 @@ func (s settings) items(option, item string) []string {
 	if text == "" || wholePlaceholder.MatchString(item) {
 		return strings.FieldsFunc(text, func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
 	}
+	if strings.HasSuffix(text, ",") {
+		s.fail(option, "a value ends in a comma; separate values with spaces alone")
+	}
 	return []string{text}
 }
 

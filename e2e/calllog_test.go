@@ -194,3 +194,14 @@ func TestAKilledCaddyHasLoggedEveryAnsweredCall(t *testing.T) {
 	r.Kill(t)
 	equal(t, "lines", len(r.Calls(t, 0)), 21)
 }
+
+func TestACallThatIsRefusedForItsShapeHasItsLine(t *testing.T) {
+	t.Parallel()
+	r := guarded(t)
+	for _, params := range []string{`{}`, `{"name":"twice","arguments":{},"Arguments":{}}`} {
+		r.refused(t, 400, "POST", "/mcp", callWithParams(params), testbed.Bearer(r.jwt))
+	}
+	for i, call := range r.Calls(t, 2) {
+		equal(t, "tool and outcome", call.Tool+" "+call.Outcome, []string{" denied", "twice denied"}[i])
+	}
+}

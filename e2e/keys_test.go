@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"sync"
 	"testing"
 
@@ -109,4 +110,15 @@ func TestValidateNeedsNoNetwork(t *testing.T) {
 		t.Fatal(result.Stderr)
 	}
 	equal(t, "requests to the issuer", issuer.Requests(), 0)
+}
+
+func TestTheQueryOfAKeySetURLIsNotLogged(t *testing.T) {
+	t.Parallel()
+	r := tuned(t, "jwks_uri http://"+testbed.Addr(t)+"/keys?api_key=marked-secret")
+	r.Call(t, r.jwt, "x").Want(t, 503)
+	r.Stderr.Wait(t, "fetching the key set failed", "/keys")
+	if described := r.Admin(t, "GET", "/mcp-auth/describe", "").Want(t, 200, "/keys").Body; strings.Contains(described, "marked-secret") {
+		t.Errorf("describe has the query: %s", described)
+	}
+	r.wantNotLogged(t, "marked-secret")
 }

@@ -1,11 +1,19 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/oauth2"
+
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/demo"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/testbed"
 )
 
@@ -140,4 +148,52 @@ func TestRevocationEndsStreamsButExpiryLeavesHTTPAndSSEOpen(t *testing.T) {
 	wantEnd(t, legacy, "")
 	wantEnd(t, get, "")
 	wantOpen(t, outliving, events)
+}
+
+// Its client gives up a session when the stream ends six times with no new event id.
+func TestTheOfficialClientKeepsItsSessionThoughItsStreamKeepsEnding(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.upstream.Otherwise(demo.NewServer(demo.ServerConfig{}))
+	config := func(n int) string { return testbed.Site(r.upstream.Addr, fmt.Sprint("token ci ", staticToken, n)) }
+	r.start(t, config(0))
+	var current atomic.Int64
+	client := &http.Client{Transport: &oauth2.Transport{Source: tokenFunc(func() string { return fmt.Sprint(staticToken, current.Load()) })}}
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "patient"}, nil).Connect(t.Context(),
+		&mcp.StreamableClientTransport{Endpoint: r.Resource, HTTPClient: client, MaxRetries: 1}, &mcp.ClientSessionOptions{ProtocolVersion: "2025-11-25"})
+	check(t, err)
+	defer session.Close()
+	for n := 1; n <= 3; n++ {
+		testbed.Eventually(t, "the stream", func() bool { return r.metric(t, "caddy_mcp_open_streams") == 1 })
+		current.Store(int64(n))
+		r.Reload(t, config(n))
+		testbed.Eventually(t, "the client to listen again", func() bool {
+			return len(slices.DeleteFunc(r.upstream.Requests(), func(got testbed.Received) bool { return got.Method != "GET" })) > n
+		})
+	}
+	equal(t, "sum", callTool(t, session, "add", demo.Numbers{A: 2, B: 3}), "5")
+}
+
+type tokenFunc func() string
+
+func (f tokenFunc) Token() (*oauth2.Token, error) { return &oauth2.Token{AccessToken: f()}, nil }
+
+func TestAStreamResumesWhereTheUpstreamLeftOff(t *testing.T) {
+	t.Parallel()
+	const otherToken = "token other other-secret-0123456789"
+	r := guarded(t, otherToken).withSessions()
+	r.upstream.On("/stream", steps(nil))
+	session, lastID := r.openSession(t, "other-secret-0123456789"), "stream.7"
+	for range 2 {
+		stream := r.Open(t, "GET", "/stream", "", testbed.Bearer("other-secret-0123456789"), session, "Last-Event-ID: "+lastID)
+		equal(t, "the upstream's id", r.upstream.Last(t).Header.Get("Last-Event-ID"), "stream.7")
+		r.Reload(t, r.site())
+		next := strings.TrimSpace(strings.TrimPrefix(stream.Event(t), "id:"))
+		if next == lastID {
+			t.Errorf("the id is still %s", next)
+		}
+		wantEnd(t, stream, "")
+		lastID = next
+		r.Reload(t, r.site(otherToken))
+	}
 }

@@ -109,7 +109,7 @@ func TestOnlyAMissingScopeGetsAChallenge(t *testing.T) {
 	params := challenge(t, r.Call(t, reader, "write").Want(t, 403))
 	equal(t, "challenge", []string{params["error"], params["scope"], params["resource_metadata"]},
 		[]string{"insufficient_scope", "base member call write", r.URL + metadataPath + "/mcp"})
-	equal(t, "allow's challenge", challenge(t, r.Call(t, r.token(t, testbed.Claims{"scope": "base"}), "write"))["scope"], "base member")
+	equal(t, "allow's challenge", challenge(t, r.Call(t, r.token(t, testbed.Claims{"scope": "base"}), "write"))["scope"], "base member call write")
 	equal(t, "an incurable denial's challenge", r.Call(t, reader, "purge").Want(t, 403).Header.Get("WWW-Authenticate"), "")
 	equal(t, "a static token's challenge", r.Call(t, staticToken, "write").Want(t, 403).Header.Get("WWW-Authenticate"), "")
 

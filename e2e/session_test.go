@@ -140,6 +140,15 @@ func TestAMessageURLWorksForItsOwnerAlone(t *testing.T) {
 	r.refused(t, 404, "POST", "/messages?sessionId=4711-abc", testbed.ToolCall("steal"), other)
 }
 
+func TestAMessageURLSurvivesARewrite(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.start(t, withDirectives(r.site(), "rewrite /mcp /sse"))
+	_, url := r.messageURL(t, "/mcp", r.jwt, "/mcp/message/1?v=2", nil)
+	r.Post(t, url, testbed.ToolCall("own"), testbed.Bearer(r.jwt)).Want(t, 200)
+	equal(t, "the upstream's URL", r.upstream.Last(t).URI, "/mcp/message/1?v=2")
+}
+
 func TestAMessageURLSurvivesHandlePath(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -50,7 +50,7 @@ type Config struct {
 
 // Fetch describes one attempt to get the key set.
 type Fetch struct {
-	// URI is the URL that was asked for keys.
+	// URI is the URL that was asked for keys, without its query.
 	URI string
 	// Duration is the time that the attempt took.
 	Duration time.Duration
@@ -67,7 +67,7 @@ type Fetch struct {
 
 // State is a snapshot of a [Client].
 type State struct {
-	// URI is the key set's URL; empty while it has yet to be looked for.
+	// URI is the key set's URL, without its query; empty while it has yet to be looked for.
 	URI string
 	// Keys counts the keys in use, and KeyIDs names them.
 	Keys   int
@@ -112,7 +112,7 @@ func New(cfg Config) (*Client, error) {
 	if err := checkSource(cfg); err != nil {
 		return nil, err
 	}
-	return &Client{cfg: cfg, source: source{cfg: cfg}, state: State{URI: cfg.URI}}, nil
+	return &Client{cfg: cfg, source: source{cfg: cfg}, state: State{URI: withoutQuery(cfg.URI)}}, nil
 }
 
 // KeySet returns the current keys. If kid is among them, it neither waits nor

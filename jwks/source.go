@@ -46,8 +46,10 @@ func checkURL(target string, allowHTTP bool) error {
 func (s *source) fetch(ctx context.Context) (*Set, Fetch) {
 	start := time.Now()
 	var report Fetch
-	report.URI, report.MetadataErr = s.locate(ctx)
-	set, err := s.download(ctx, report.URI)
+	var uri string
+	uri, report.MetadataErr = s.locate(ctx)
+	report.URI = withoutQuery(uri)
+	set, err := s.download(ctx, uri)
 	report.Duration = time.Since(start)
 	if err != nil {
 		s.recheckAt = time.Time{} // the keys may have moved
@@ -102,4 +104,10 @@ func (s *source) download(ctx context.Context, uri string) (*Set, error) {
 		return nil, fmt.Errorf("reading the issuer's answer: %w", err)
 	}
 	return set, nil
+}
+
+// withoutQuery makes a URI fit for reports, since its query may hold an API key.
+func withoutQuery(uri string) string {
+	uri, _, _ = strings.Cut(uri, "?")
+	return uri
 }

@@ -204,6 +204,9 @@ func (v *Introspector) judge(token string, c claims) (*Identity, error) {
 	if err != nil {
 		return nil, err
 	}
+	if name := c.text("username"); id.Subject == "" && name != "" && name != id.Client {
+		return nil, refuse(ReasonSub, `the answer has "username" but no "sub", so all of the client's users would be one caller; have the issuer send "sub"`)
+	}
 	id.Expires, id.Leeway = expires, v.leeway
 	return id, nil
 }

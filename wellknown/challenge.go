@@ -59,7 +59,7 @@ func (r *Resource) scopesToRequest(needed []string) []string {
 	}
 	var spelled []string
 	for _, scope := range needed {
-		if i := slices.IndexFunc(supported, func(s string) bool { return strings.HasSuffix(s, "/"+scope) }); i >= 0 {
+		if i := slices.IndexFunc(supported, func(s string) bool { return strings.HasSuffix(s, "/"+scope) }); i >= 0 && !slices.Contains(supported, scope) {
 			scope = supported[i]
 		}
 		if !slices.Contains(spelled, scope) {

@@ -63,6 +63,9 @@ func TestChallengeParameters(t *testing.T) {
 			t.Errorf("got  %s\nwant %s", got, head+want)
 		}
 	}
+	if got := protected(t, "https://h", "admin/read", "read").Challenge(wellknown.Problem{Scopes: []string{"read"}}); got != head+`scope="read"` {
+		t.Errorf("a scope that is supported as it is: got %s", got)
+	}
 	plain, err := wellknown.NewResource(wellknown.ResourceConfig{URL: "https://h", ScopesSupported: []string{"read"}})
 	if err != nil {
 		t.Fatal(err)

@@ -13,13 +13,17 @@ import (
 // could cut the signature off and pass for a request without a session.
 const sealedParameter = "mcp_session"
 
-// Seal returns the message URL that the caller gets for the upstream's. The
-// query is sealed, or where there is none, the path.
+// sessionParameters are how the official SDKs name a session in a query.
+var sessionParameters = []string{"sessionId", "session_id"}
+
+// Seal returns the message URL that the caller gets for the upstream's. Where
+// the session is known to be in the query, the path stays visible, so that
+// routes can match it. Otherwise all is sealed, relative to the stream's own URL.
 func (b *Binder) Seal(caller, endpoint string) string {
-	visible, query, _ := strings.Cut(endpoint, "?")
-	hidden := "?" + query
-	if query == "" { // A bare query is relative to the stream's own URL.
-		visible, hidden = "", visible
+	visible, hidden := "", endpoint
+	path, query, _ := strings.Cut(endpoint, "?")
+	if _, named := credential.TakeParameters(query, sessionParameters...); named != nil {
+		visible, hidden = path, "?"+query
 	}
 	k := b.keys[0]
 	sealed := k.cipher.Seal(slices.Clone(k.name[:]), nil, []byte(hidden), b.owner(nil, caller))
@@ -27,11 +31,10 @@ func (b *Binder) Seal(caller, endpoint string) string {
 }
 
 // TakeSealed separates the sealed part of a message URL from the rest of a
-// query. It fails where the query names an upstream's session in the clear, as
-// the official SDKs spell that.
+// query. It fails where the query names an upstream's session in the clear.
 func TakeSealed(query string) (rest, sealed string, err error) {
 	rest, values := credential.TakeParameters(query, sealedParameter)
-	if _, bare := credential.TakeParameters(rest, "sessionId", "session_id"); bare != nil || len(values) > 1 {
+	if _, bare := credential.TakeParameters(rest, sessionParameters...); bare != nil || len(values) > 1 {
 		return "", "", ErrUnbound
 	}
 	if values == nil {

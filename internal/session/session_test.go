@@ -55,9 +55,10 @@ func TestWhoCanOpenASession(t *testing.T) {
 func TestAMessageURLHidesItsSession(t *testing.T) {
 	b := binder(resource, "key")
 	for endpoint, visible := range map[string]string{
-		"/messages/?sid=4711":          "/messages/?mcp_session=",
-		"https://h/m?a=1&session=4711": "https://h/m?mcp_session=",
-		"/sessions/4711/messages":      "?mcp_session=",
+		"/messages/?session_id=4711":     "/messages/?mcp_session=",
+		"https://h/m?a=1&sessionId=4711": "https://h/m?mcp_session=",
+		"/m/4711?v=1":                    "?mcp_session=",
+		"/sessions/4711/messages":        "?mcp_session=",
 	} {
 		public := b.Seal("alice", endpoint)
 		hidden, err := b.Unseal("alice", sealedPart(t, public))

@@ -52,6 +52,13 @@ func (e *Ender) Ended() bool {
 	return e.ended
 }
 
+// Resumable reports whether the stream has given its client an event id.
+func (e *Ender) Resumable() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.split.Resumable()
+}
+
 func (e *Ender) endIfDue() {
 	if e.ending && !e.ended && e.split.BetweenEvents() {
 		e.ended = true
