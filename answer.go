@@ -6,6 +6,7 @@ import (
 
 	"github.com/caddymcpauth/caddy-mcp-auth/calllog"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/cors"
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/credential"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/sse"
 )
 
@@ -39,6 +40,10 @@ func (a *answer) WriteHeader(status int) {
 		return
 	}
 	cors.Set(header, a.x.origin)
+	if a.x.credential.Source == credential.Query {
+		// No Authorization header tells a shared cache to keep out (RFC 6750 section 2.3).
+		header.Add("Cache-Control", "private")
+	}
 	switch {
 	case a.x.owesLine:
 		a.watcher.Start(a.x.message.ID, status, header)

@@ -44,11 +44,18 @@ func ruleOption(rules *[]Rule) option {
 	return repeated(func(d *caddyfile.Dispenser) error {
 		var rule Rule
 		kind := d.Val()
-		if err := list(&rule.Names, "<glob>").parse(d); err != nil {
-			return err
-		}
 		options := rule.options(policy.Compile)
 		options["deny"], options["rate_limit"] = flag(&rule.Deny), rateLimitOption(&rule.RateLimit)
+		for d.NextArg() {
+			// As a name, the "deny" of "tool delete deny" would make a rule that allows everyone.
+			if _, isOption := options[d.Val()]; isOption && rule.Names != nil && !d.Token().Quoted() {
+				return d.Errf("%s: %s belongs on a line of its own, in a block; if it is a name, put it in quotes", kind, d.Val())
+			}
+			rule.Names = append(rule.Names, d.Val())
+		}
+		if rule.Names == nil {
+			return usageError(d, kind, "<glob>...")
+		}
 		if err := options.parse(d, kind); err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package mcpauth
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -150,6 +151,9 @@ func (r *ruleSet) read(s settings, kind policy.Kind, configured []Rule) (rules [
 		}
 		rule := &policy.Rule{Kind: kind, Names: s.list(string(kind), c.Names), Deny: c.Deny}
 		s := s.in(rule.String())
+		if slices.ContainsFunc(rule.Names, func(name string) bool { return strings.Contains(name, ",") }) {
+			s.fail("names", "a name has a comma; separate names with spaces alone")
+		}
 		if c.Deny && (!c.empty() || c.RateLimit != nil) {
 			s.fail("deny", "refuses everyone, so it stands alone; to refuse some callers, remove it and give the conditions that the others meet")
 		}

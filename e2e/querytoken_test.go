@@ -91,3 +91,9 @@ func TestAQueryTokenReachesNoLogThroughDiscovery(t *testing.T) {
 	r.Get(t, metadataPath+"/a/mcp?token="+staticToken).Want(t, 200, "authorization_servers")
 	r.wantNotLogged(t, staticToken)
 }
+
+func TestTheAnswerToAQueryTokenIsPrivate(t *testing.T) {
+	t.Parallel()
+	r := guarded(t, "allow_query_token")
+	equal(t, "Cache-Control", r.Get(t, "/mcp?token="+staticToken).Want(t, 200).Header.Values("Cache-Control"), []string{"private"})
+}

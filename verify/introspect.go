@@ -148,11 +148,15 @@ func inactive() lookup.Answer[verdict] {
 }
 
 func (v *Introspector) askSigned(ctx context.Context, token string) (lookup.Answer[verdict], error) {
-	switch _, err := v.endpoint.ask(ctx, token); {
+	switch c, err := v.endpoint.ask(ctx, token); {
 	case errors.Is(err, errInactive):
 		return inactive(), nil
 	case err == nil, errors.Is(err, errTokenType): // An issuer that keeps no record of JWTs revokes none.
-		return lookup.Answer[verdict]{Good: true}, nil
+		answer := lookup.Answer[verdict]{Good: true}
+		if exp, ok := c["exp"].(float64); ok { // RFC 7662 section 4
+			answer.Expires = numericDate(exp)
+		}
+		return answer, nil
 	default:
 		return lookup.Answer[verdict]{}, err
 	}

@@ -324,3 +324,15 @@ func TestGoogleTokenInfo(t *testing.T) {
 		fails(t, v, "ya29.a0", c.reason)
 	}
 }
+
+func TestTheAnswerAboutAJWTIsNotReusedPastExp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, own := newHelpDesk(), newTenant(t, verify.JWTConfig{Issuer: deskURL})
+		v, token := combine(t, d.introspector(t, own.JWTConfig, time.Minute), own), own.issue(nil)
+		d.say(200, members{"active": true, "exp": time.Now().Unix() + 1})
+		passes(t, v, token)
+		d.say(200, members{"active": false})
+		time.Sleep(2 * time.Second)
+		fails(t, v, token, verify.ReasonInactive)
+	})
+}

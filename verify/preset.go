@@ -167,7 +167,10 @@ func presetFor(cfg JWTConfig) (Preset, error) {
 		return FindPreset(cfg.Preset)
 	}
 	p := presets[i]
-	guess := Preset{sharedAudiences: p.sharedAudiences, form: p.form, formHint: p.formHint, audHint: p.audHint, opaqueHint: p.opaqueHint}
+	guess := Preset{
+		accessMarks: p.accessMarks, sharedAudiences: p.sharedAudiences,
+		form: p.form, formHint: p.formHint, audHint: p.audHint, opaqueHint: p.opaqueHint,
+	}
 	if p.email == emailUnused {
 		guess.email = emailUnused
 	}

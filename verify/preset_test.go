@@ -129,7 +129,8 @@ func TestEntraWithoutItsPreset(t *testing.T) {
 	for _, v := range []*verify.Issuers{alone, several} {
 		fails(t, v, i.issue(v1), verify.ReasonIss, "requestedAccessTokenVersion")
 		fails(t, v, i.issue(members{"aud": "api-id"}), verify.ReasonAud, "Application (client) ID")
-		if id := passes(t, v, i.issue(members{"email": "e@x"})); id.Email != "" {
+		fails(t, v, i.issue(members{"azp": nil, "nonce": "n"}), verify.ReasonTyp) // An ID token.
+		if id := passes(t, v, i.issue(members{"azp": "c", "email": "e@x"})); id.Email != "" {
 			t.Errorf("the address %s is used", id.Email)
 		}
 	}

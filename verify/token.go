@@ -53,7 +53,7 @@ func parse(token string) (*parsed, error) {
 		// The algorithm is unknown, which is not the first rule.
 		t.Signature, err = parser.DecodeSegment(parts[2])
 	}
-	if err != nil || t.Header == nil || !isUTF8Object(parts[1]) {
+	if err != nil || !isUTF8Object(parts[0]) || !isUTF8Object(parts[1]) {
 		return nil, notJWT()
 	}
 	header := claims(t.Header)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -93,7 +94,7 @@ func (f IssuerFinder) read(ctx context.Context, docURL, issuer string) (*IssuerM
 		return nil, err
 	}
 	meta := &IssuerMetadata{URL: docURL}
-	if json.Unmarshal(body, meta) != nil {
+	if unmarshalExact(body, meta) != nil {
 		return nil, fmt.Errorf("%s is not a JSON metadata document", docURL)
 	}
 	if meta.Issuer != issuer {
@@ -105,4 +106,16 @@ func (f IssuerFinder) read(ctx context.Context, docURL, issuer string) (*IssuerM
 		}
 	}
 	return meta, nil
+}
+
+// unmarshalExact ignores the members that encoding/json would match in another
+// letter case (RFC 8414 section 4). All registered names are in lower case.
+func unmarshalExact(body []byte, meta *IssuerMetadata) error {
+	var members map[string]json.RawMessage
+	if err := json.Unmarshal(body, &members); err != nil {
+		return err
+	}
+	maps.DeleteFunc(members, func(name string, _ json.RawMessage) bool { return name != strings.ToLower(strings.ToUpper(name)) })
+	exact, _ := json.Marshal(members)
+	return json.Unmarshal(exact, meta)
 }

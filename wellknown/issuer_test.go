@@ -45,6 +45,8 @@ func TestFindIssuer(t *testing.T) {
 			docs: map[string]string{first: `{"issuer":"ISSUER"}`, second: good}},
 		{name: "a final slash is another issuer", failure: "must match exactly",
 			docs: map[string]string{first: `{"issuer":"ISSUER/","jwks_uri":"x"}`}},
+		{name: "a name in another letter case is another member", failure: "must match exactly",
+			docs: map[string]string{first: `{"issuer":"https://b.example","Issuer":"ISSUER","jwks_uri":"x"}`}},
 		{name: "every URL is reported", failure: third + ": status 404"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -19,6 +19,7 @@ func TestWhenOnArguments(t *testing.T) {
 	for _, tc := range []struct{ source, arguments, want string }{
 		{few, `{"rows":1000}`, holds},
 		{few, `{"rows":1e3}`, holds},
+		{few, `{"rows":0.` + strings.Repeat("0", 100_000) + `1e100007}`, broken},
 		{few, ` { "r\u006fws" : 1000.0 } `, holds},
 		{few, `{"rows":999.5}`, holds},
 		{few, `{"rows":-1e999}`, holds},

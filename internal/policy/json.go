@@ -84,8 +84,15 @@ func (d *decoder) decode(text []byte) ref.Val {
 	return number(string(text))
 }
 
+// maxNumber is the length of the longest number, which fits any double written out.
+const maxNumber = 400
+
 // number makes an int of a whole number however it is spelled, and a double of any other.
 func number(text string) ref.Val {
+	// Past some length parsers round differently, by any amount: Go reads 0.<many zeros>1e<as many> as 0.
+	if len(text) > maxNumber {
+		return types.NewErr("a number is too long")
+	}
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return types.Int(n)
 	}

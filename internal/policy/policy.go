@@ -131,6 +131,9 @@ func (p *Policy) Decide(who *verify.Identity, r *jsonrpc.Request) Decision {
 		if rule == nil {
 			continue
 		}
+		if w := rule.When; w != nil && (w.readsName || w.readsParams) && strings.HasPrefix(r.Method, "resources/") && !plainURI(r.Name) {
+			return Decision{Rules: d.Rules, Why: rule.String() + ": when cannot judge a URI with a dot segment, a backslash or a control character"}
+		}
 		if why := rule.refuses(question{who: who, name: r.Name, params: r.Params, args: r.Arguments}); why != "" {
 			return Decision{Rules: d.Rules, Why: rule.String() + ": " + why}
 		}
@@ -139,6 +142,17 @@ func (p *Policy) Decide(who *verify.Identity, r *jsonrpc.Request) Decision {
 		}
 	}
 	return d
+}
+
+// plainURI reports whether an upstream that normalises uri, or decodes it, still
+// has the same prefix. "file:///public/../secret" would not.
+func plainURI(uri string) bool {
+	uri = strings.NewReplacer("%2e", ".", "%2f", "/", "%5c", `\`).Replace(strings.ToLower(strings.Trim(uri, " ")))
+	if end := strings.IndexAny(uri, "?#"); end >= 0 {
+		uri = uri[:end]
+	}
+	isDots := func(segment string) bool { return segment == "." || segment == ".." }
+	return !strings.ContainsFunc(uri, func(c rune) bool { return c < ' ' || c == '\\' }) && !slices.ContainsFunc(strings.Split(uri, "/"), isDots)
 }
 
 // match returns the rules for a request, or the kind of rule that it needs and lacks.
