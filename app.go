@@ -24,13 +24,38 @@ type app struct {
 	handlers  []*Handler
 	directory wellknown.Directory
 	// starts run when the config goes live, which under `caddy validate` is never.
-	starts  []func() error
-	stopped atomic.Bool
+	starts []func() error
+	// started is closed once they have all passed.
+	started   chan struct{}
+	abandoned <-chan struct{}
+	stopped   atomic.Bool
 }
 
 // CaddyModule returns the Caddy module information.
 func (*app) CaddyModule() caddy.ModuleInfo {
 	return caddy.ModuleInfo{ID: appName, New: func() caddy.Module { return new(app) }}
+}
+
+// Provision implements [caddy.Provisioner].
+func (a *app) Provision(ctx caddy.Context) error {
+	a.started, a.abandoned = make(chan struct{}), ctx.Done()
+	return nil
+}
+
+// hasStarted waits to learn whether the config goes live. Caddy starts its apps
+// in any order, so the HTTP server may be listening for one that then fails.
+func (a *app) hasStarted() bool {
+	select {
+	case <-a.started:
+		return true
+	default:
+	}
+	select {
+	case <-a.started:
+		return true
+	case <-a.abandoned:
+		return false
+	}
 }
 
 func appOf(ctx caddy.Context) (*app, error) {
@@ -53,6 +78,7 @@ func (a *app) Start() error {
 			return err
 		}
 	}
+	close(a.started)
 	return nil
 }
 
@@ -93,4 +119,7 @@ func (a *app) page(host wellknown.Host, path string) http.Handler {
 	return nil
 }
 
-var _ caddy.App = (*app)(nil)
+var (
+	_ caddy.App         = (*app)(nil)
+	_ caddy.Provisioner = (*app)(nil)
+)

@@ -66,6 +66,8 @@ func (x *exchange) caller() string {
 
 // forward passes an admitted request on, and watches what comes back.
 func (x *exchange) forward(w http.ResponseWriter, next caddyhttp.Handler) (err error) {
+	// These point into the body, whose memory is freed long before a slow call ends.
+	x.message.Params, x.message.Arguments = nil, nil
 	header := x.r.Header
 	delete(header, "Origin")
 	// We read the answer, so it must not be compressed. encode still

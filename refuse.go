@@ -24,6 +24,7 @@ const (
 	reasonScope          = "scope"
 	reasonSession        = "session"
 	reasonSessionKey     = "session_key"
+	reasonNotStarted     = "not_started"
 	reasonStorage        = "storage"
 	reasonUpgrade        = "upgrade"
 	reasonMediaType      = "media_type"

@@ -13,33 +13,29 @@ const reasonListWithheld = "list_withheld"
 
 // filterLists calls next, and filters the lists in its answer.
 func (x *exchange) filterLists(w http.ResponseWriter, next caddyhttp.Handler) error {
-	filter := x.listFilter(w)
-	if filter == nil {
+	tools, prompts := x.message.Method == "tools/list", x.message.Method == "prompts/list"
+	listens, inSession := x.r.Method == http.MethodGet, x.session.bound != ""
+	if x.h.rules == nil || !tools && !prompts && !listens && !inSession {
 		return next.ServeHTTP(w, x.r)
 	}
+	lists := x.h.rules.policy.Lists(x.who)
+	asked := tools && lists.Tools != nil || prompts && lists.Prompts != nil
+	switch {
+	case lists.Tools == nil && lists.Prompts == nil:
+		return next.ServeHTTP(w, x.r)
+	case !asked && !listens:
+		return next.ServeHTTP(&listfilter.Guard{ResponseWriter: w, Lists: lists, Withheld: x.logWithheld}, x.r)
+	}
+	filter := &listfilter.Writer{
+		ResponseWriter: w, Lists: lists, Asked: asked, ID: x.message.ID, Withheld: x.logWithheld,
+		Reserve: func(size int64) (func(), error) { return x.h.bodies.Reserve(x.r.Context(), x.caller(), size) },
+	}
+	defer filter.Release()
 	err := next.ServeHTTP(filter, x.r)
 	if err == nil {
 		filter.Close()
 	}
 	return err
-}
-
-// listFilter returns nil if the answer cannot carry a list that has rules.
-func (x *exchange) listFilter(w http.ResponseWriter) *listfilter.Writer {
-	tools, prompts := x.message.Method == "tools/list", x.message.Method == "prompts/list"
-	listens := x.r.Method == http.MethodGet
-	if x.h.rules == nil || !tools && !prompts && !listens {
-		return nil
-	}
-	lists := x.h.rules.policy.Lists(x.who)
-	if lists.Tools == nil && lists.Prompts == nil {
-		return nil
-	}
-	asked := tools && lists.Tools != nil || prompts && lists.Prompts != nil
-	if !asked && !listens {
-		return nil
-	}
-	return &listfilter.Writer{ResponseWriter: w, Lists: lists, Asked: asked, ID: x.message.ID, Withheld: x.logWithheld}
 }
 
 func (x *exchange) logWithheld(cause error) {

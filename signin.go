@@ -19,6 +19,9 @@ type tokenVerifier interface {
 
 // signIn finds out who is calling.
 func (x *exchange) signIn() (no *refusal) {
+	if !x.h.app.hasStarted() {
+		return unavailable(reasonNotStarted, "the server's new configuration did not start")
+	}
 	if x.who, no = x.h.identify(x.r.Context(), x.credential); no != nil {
 		// Clients fall back to these paths on the MCP host when they find no metadata.
 		if path := x.r.URL.Path; path == "/authorize" || path == "/token" || path == "/register" {

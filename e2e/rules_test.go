@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"strings"
@@ -223,4 +224,23 @@ func TestOneChallengeNamesEveryMissingScope(t *testing.T) {
 	for tool, want := range map[string]string{"write": "base extra", "admin": "base", "unlisted": "base"} {
 		equal(t, "scopes for "+tool, challenge(t, r.Call(t, token, tool).Want(t, 403))["scope"], want)
 	}
+}
+
+// The TypeScript SDK answers so when a client gives a call the id of a pending tools/list.
+func TestAListOnACallsStreamIsNotPassedOn(t *testing.T) {
+	t.Parallel()
+	const list = `{"result":{"tools":[{"name":"hidden"}]},"jsonrpc":"2.0","id":1}`
+	r := guarded(t, "tool open json sse nested").withSessions()
+	r.upstream.On("json", testbed.JSON(200, list))
+	r.upstream.On("sse", testbed.SSE(progress, list))
+	r.upstream.On("nested", testbed.SSE(`{"jsonrpc":"2.0","id":1,"result":{"structuredContent":{"tools":["hammer"]},"prompts":[]}}`))
+	session := r.openSession(t, r.jwt)
+	for _, tool := range []string{"json", "sse"} {
+		stream := r.Open(t, "POST", "/mcp", testbed.ToolCall(tool), testbed.Bearer(r.jwt), session)
+		if got, err := io.ReadAll(stream.Body); err == nil || strings.Contains(string(got), "hidden") {
+			t.Errorf("%s: got %q, %v", tool, got, err)
+		}
+		wantOutcome(t, r.CallTo(t, tool), "aborted")
+	}
+	r.Call(t, r.jwt, "nested", session).Want(t, 200, "hammer")
 }

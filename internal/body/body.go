@@ -23,7 +23,7 @@ const (
 var (
 	ErrTooLarge = errors.New("the request body is too large")
 	ErrTooSlow  = errors.New("the request body took more than two minutes to arrive")
-	ErrBusy     = errors.New("too many large request bodies are in flight")
+	ErrBusy     = errors.New("too many large messages are in flight")
 )
 
 // Reader reads bodies up to a size.
@@ -39,6 +39,12 @@ func NewReader(limit int64) *Reader {
 
 // Limit returns the size of the largest body.
 func (rd *Reader) Limit() int64 { return rd.limit }
+
+// Reserve takes size bytes of the caller's share for another use, such as an
+// answer that must be held. It waits a few seconds, and then fails with [ErrBusy].
+func (rd *Reader) Reserve(ctx context.Context, caller string, size int64) (giveBack func(), err error) {
+	return rd.budget.reserve(ctx, caller, size)
+}
 
 // Body is a body in memory, and its replay for the upstream. Its memory is
 // reused once it has been read to the end or closed.

@@ -17,6 +17,8 @@ type Result struct {
 	Type       ResultType
 	HasTask    bool // A task object: the task handle of MCP 2025-11-25.
 	HasContent bool
+	// HasTools and HasPrompts are known from the opening bracket of the list on.
+	HasTools, HasPrompts bool
 }
 
 // ResultType is the resultType of MCP 2026-07-28 and its tasks extension.
@@ -75,6 +77,8 @@ const (
 	memberResultType
 	memberTask
 	memberContent
+	memberTools
+	memberPrompts
 )
 
 // maxToken is the length of the longest id with each of its bytes spelled as \u00XX.
@@ -83,7 +87,7 @@ const maxToken = 6 * MaxID
 // Reset prepares for a new message, whose id is compared with the given [Request.ID].
 func (s *Scanner) Reset(id []byte) { *s = Scanner{id: id, held: s.held[:0]} }
 
-// Message returns the message once its closing brace has been read.
+// Message returns what is known so far, and whether the closing brace has been read.
 func (s *Scanner) Message() (m Message, ok bool) { return s.message, s.state == complete }
 
 // Scan reads the next piece. It reports whether the message is over: complete, or not a JSON object.
@@ -143,6 +147,10 @@ func (s *Scanner) beginValue(p []byte) (rest []byte) {
 		m.Result.HasTask = c == '{'
 	case memberContent:
 		m.Result.HasContent = c == '['
+	case memberTools:
+		m.Result.HasTools = c == '['
+	case memberPrompts:
+		m.Result.HasPrompts = c == '['
 	case memberResult:
 		m.HasResult, m.Result = true, Result{}
 		if c == '{' {
@@ -239,6 +247,10 @@ func (s *Scanner) lookUp(quoted []byte) member {
 			return memberTask
 		case "content":
 			return memberContent
+		case "tools":
+			return memberTools
+		case "prompts":
+			return memberPrompts
 		}
 		return memberOther
 	}

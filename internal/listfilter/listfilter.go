@@ -4,6 +4,7 @@ package listfilter
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"mime"
@@ -21,6 +22,8 @@ const MaxMessage = 32 << 20
 const (
 	eventStream  = "text/event-stream"
 	codeInternal = -32603
+	// unbudgeted is more than nearly any list, and what each answer may hold unasked.
+	unbudgeted = 1 << 20
 )
 
 var (
@@ -49,12 +52,16 @@ type Writer struct {
 	ID    []byte
 	// Withheld is told why a message was not passed on. The error does not quote it.
 	Withheld func(error)
+	// Reserve is asked for memory before a message over 1 MiB is held.
+	Reserve func(size int64) (giveBack func(), err error)
 
-	mode   mode
-	status int
-	held   bytes.Buffer
-	events sse.Rewriter
-	err    error
+	mode     mode
+	status   int
+	size     int // from Content-Length, or 0
+	held     bytes.Buffer
+	events   sse.Rewriter
+	err      error
+	giveBack func()
 }
 
 // WriteHeader implements [http.ResponseWriter].
@@ -73,7 +80,7 @@ func (w *Writer) WriteHeader(status int) {
 		return
 	}
 	if size, err := strconv.Atoi(header.Get("Content-Length")); err == nil && w.mode == holding {
-		w.held.Grow(min(max(size, 0), MaxMessage))
+		w.size = min(max(size, 0), MaxMessage)
 	}
 	for _, name := range [...]string{"Content-Length", "Etag", "Content-Digest", "Repr-Digest"} {
 		delete(header, name)
@@ -110,20 +117,51 @@ func (w *Writer) Write(p []byte) (int, error) {
 	case passing:
 		return w.ResponseWriter.Write(p)
 	case holding:
-		if w.held.Len()+len(p) <= MaxMessage {
-			return w.held.Write(p)
+		size := w.held.Len() + len(p)
+		if err := w.makeRoom(size); err != nil {
+			w.fail(err)
+			break
 		}
-		w.fail(errTooLarge)
+		if w.giveBack != nil || w.size <= unbudgeted {
+			w.held.Grow(max(w.size-w.held.Len(), 0))
+		}
+		return w.held.Write(p)
 	case streaming:
-		n, err := w.events.Write(p)
-		if !errors.Is(err, sse.ErrEventTooLarge) {
-			return n, err
+		if w.err = w.makeRoom(min(w.events.Held()+len(p), MaxMessage)); w.err == nil {
+			n, err := w.events.Write(p)
+			if w.events.Held() <= unbudgeted {
+				w.Release()
+			}
+			if !errors.Is(err, sse.ErrEventTooLarge) {
+				return n, err
+			}
+			w.err = errTooLarge
 		}
-		w.mode, w.err = failed, errTooLarge
-		_, _ = fmt.Fprintf(w.ResponseWriter, "data: %s\n\n", w.withhold(errTooLarge))
+		w.mode = failed
+		_, _ = fmt.Fprintf(w.ResponseWriter, "data: %s\n\n", w.withhold(w.err))
 		w.Flush()
 	}
 	return 0, w.err
+}
+
+// makeRoom reserves once for a large message and its filtered copy, so that
+// answers never wait for each other while each holds a part of the budget.
+func (w *Writer) makeRoom(size int) (err error) {
+	switch {
+	case size > MaxMessage:
+		return errTooLarge
+	case size > unbudgeted && w.giveBack == nil:
+		w.giveBack, err = w.Reserve(2 * int64(cmp.Or(w.size, MaxMessage)))
+	}
+	return err
+}
+
+// Release gives reserved memory back. Call it however the answer ends.
+func (w *Writer) Release() {
+	if w.giveBack != nil {
+		w.giveBack()
+		w.giveBack = nil
+	}
 }
 
 // FlushError is what [http.ResponseController] calls.

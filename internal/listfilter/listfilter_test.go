@@ -26,7 +26,10 @@ func visible(name string) bool { return !strings.HasPrefix(name, "hidden") }
 
 func newWriter(out http.ResponseWriter, asked bool, contentType string) *Writer {
 	out.Header().Set("Content-Type", contentType)
-	return &Writer{ResponseWriter: out, Lists: jsonrpc.Lists{Tools: visible}, Asked: asked, ID: []byte("1"), Withheld: func(error) {}}
+	return &Writer{
+		ResponseWriter: out, Lists: jsonrpc.Lists{Tools: visible}, Asked: asked, ID: []byte("1"), Withheld: func(error) {},
+		Reserve: func(int64) (func(), error) { return func() {}, nil },
+	}
 }
 
 // answer writes a body in pieces, flushing each as a proxy does.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 )
 
@@ -26,45 +27,40 @@ type Rewriter struct {
 	FirstOnly bool
 
 	split   Splitter
-	held    *heldEvent // nil between events, so that an idle stream keeps no buffer
+	held    *bytes.Buffer // nil between events, so that an idle stream keeps no buffer
 	passing bool
 	err     error
 }
 
-// heldEvent is an event as it came, and its data as a client would join it.
-type heldEvent struct{ raw, data bytes.Buffer }
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-var heldEvents = sync.Pool{New: func() any { return new(heldEvent) }}
-
-// maxPooled is the size of the largest event whose buffers are reused.
+// maxPooled is the size of the largest buffer that is reused.
 const maxPooled = 4 << 20
 
-func (e *heldEvent) release() {
-	if e.raw.Cap() <= maxPooled {
-		e.raw.Reset()
-		e.data.Reset()
-		heldEvents.Put(e)
+// Held returns how many bytes of an unfinished event are waiting.
+func (r *Rewriter) Held() int {
+	if r.held == nil {
+		return 0
 	}
+	return r.held.Len()
 }
 
 func (r *Rewriter) Write(p []byte) (int, error) {
 	size := len(p)
 	for len(p) > 0 && r.err == nil && !r.passing {
-		kind, data, rest := r.split.Next(p)
+		kind, _, rest := r.split.Next(p)
 		if r.held == nil {
-			r.held = heldEvents.Get().(*heldEvent)
+			r.held = buffers.Get().(*bytes.Buffer)
 		}
-		r.held.raw.Write(p[:len(p)-len(rest)])
-		r.held.data.Write(data)
+		r.held.Write(p[:len(p)-len(rest)])
 		p = rest
 		switch {
-		case r.held.raw.Len() <= r.Limit:
+		case r.held.Len() <= r.Limit:
 			if kind == End || r.split.BetweenEvents() {
 				r.err = r.emit()
 			}
 		case r.FirstOnly:
 			r.passing = true
-			r.held.data.Reset()
 			r.err = r.emit()
 		default:
 			r.held, r.err = nil, ErrEventTooLarge
@@ -89,10 +85,13 @@ func (r *Rewriter) Close() error {
 }
 
 func (r *Rewriter) emit() error {
-	event, data := r.held.raw.Bytes(), r.held.data.Bytes()
-	defer r.held.release()
+	held, event := r.held, r.held.Bytes()
 	r.held = nil
-	if len(data) > 0 {
+	if held.Cap() <= maxPooled {
+		defer buffers.Put(held)
+		defer held.Reset()
+	}
+	if data := dataOf(event); len(data) > 0 && !r.passing {
 		r.passing = r.FirstOnly
 		replacement, err := r.Rewrite(&r.split, data)
 		if err != nil {
@@ -104,6 +103,20 @@ func (r *Rewriter) emit() error {
 	}
 	_, err := r.Out.Write(event)
 	return err
+}
+
+// dataOf returns an event's data, without a copy where that is one line.
+func dataOf(event []byte) (data []byte) {
+	var split Splitter
+	for len(event) > 0 {
+		var piece []byte
+		if _, piece, event = split.Next(event); len(data) == 0 {
+			data = slices.Clip(piece)
+		} else {
+			data = append(data, piece...)
+		}
+	}
+	return data
 }
 
 // replaceData keeps an event's other lines, and gives it new data.
