@@ -98,6 +98,7 @@ func (c *Caddy) Load(t testing.TB, config string) *Response {
 	if resp.Status == http.StatusOK && strings.Contains(resp.Body, `{"error":`) {
 		resp.Status = http.StatusBadRequest
 	}
+	c.awaitHandover(t)
 	return resp
 }
 
