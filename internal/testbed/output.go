@@ -3,8 +3,10 @@ package testbed
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -13,14 +15,34 @@ import (
 type Output struct {
 	mu   sync.Mutex
 	text strings.Builder
+
+	gate   sync.Mutex // held while stalled
+	broken atomic.Bool
 }
 
 // Write implements [io.Writer].
 func (o *Output) Write(p []byte) (int, error) {
+	o.gate.Lock()
+	defer o.gate.Unlock()
+	if o.broken.Load() {
+		return 0, io.ErrClosedPipe
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.text.Write(p)
 }
+
+// Stall stops reading, so that the process's pipe fills up, until resume is
+// called or the test ends.
+func (o *Output) Stall(t testing.TB) (resume func()) {
+	o.gate.Lock()
+	resume = sync.OnceFunc(o.gate.Unlock)
+	t.Cleanup(resume)
+	return resume
+}
+
+// Break closes the process's pipe when the next bytes come through it.
+func (o *Output) Break() { o.broken.Store(true) }
 
 // String returns everything written so far.
 func (o *Output) String() string {
