@@ -186,6 +186,7 @@ func TestFrappeSignInWithTheSDK(t *testing.T) {
 
 			metadata := testbed.Send(t, testbed.NewRequest(t, "GET", r.issuer+"/.well-known/oauth-authorization-server", "")).Want(t, 200)
 			equal(t, "offers registration", strings.Contains(metadata.Body, r.issuer+frappetest.Endpoint+"register_client"), c.site.Version != 15)
+			equal(t, "offers introspection", strings.Contains(metadata.Body, "introspect"), false)
 			r.wantNoSecretLogged(t, r.site.Rows(frappetest.Codes)[0]["name"].(string),
 				issued.AccessToken, issued.RefreshToken, refreshed.AccessToken, refreshed.RefreshToken)
 		})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/cors"
@@ -132,7 +133,15 @@ func siteFailed(err error) error {
 	return &Refusal{http.StatusServiceUnavailable, "temporarily_unavailable", ReasonUnavailable.Description(), err}
 }
 
-// metadata serves RFC 8414's document, which v15 lacks.
+// nativeMetadata is what is read of the site's own document.
+type nativeMetadata struct {
+	RegistrationEndpoint string   `json:"registration_endpoint"`
+	TokenMethods         []string `json:"token_endpoint_auth_methods_supported"`
+}
+
+// metadata serves RFC 8414's document, which v15 lacks. It leaves out Frappe's
+// introspection endpoint, which admits anyone and calls expired tokens active,
+// against RFC 7662 sections 2.1 and 2.2.
 func (b *Binder) metadata(w http.ResponseWriter, r *http.Request, next Next) error {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead && !cors.IsPreflight(r) {
 		return next(w, r)
@@ -142,8 +151,13 @@ func (b *Binder) metadata(w http.ResponseWriter, r *http.Request, next Next) err
 		cors.Preflight(w, r)
 		return nil
 	}
+	var native nativeMetadata
+	if answer, err := hold(r, next); err != nil || !answer.decode(&native) {
+		native = nativeMetadata{}
+	}
+	// A site that lists client_secret_post is one that checks secrets itself.
 	methods := []string{"none"}
-	if b.site != nil {
+	if b.site != nil || slices.Contains(native.TokenMethods, "client_secret_post") {
 		methods = append(methods, "client_secret_basic", "client_secret_post")
 	}
 	document := struct {
@@ -158,14 +172,13 @@ func (b *Binder) metadata(w http.ResponseWriter, r *http.Request, next Next) err
 	}{
 		wellknown.IssuerMetadata{
 			Issuer: b.issuer, AuthorizationEndpoint: b.issuer + authorizePath, TokenEndpoint: b.issuer + tokenPath,
-			IntrospectionEndpoint: b.issuer + oauthPrefix + "introspect_token", CodeChallengeMethodsSupported: []string{"S256"},
+			CodeChallengeMethodsSupported: []string{"S256"},
 		},
 		b.issuer + revokePath, b.issuer + oauthPrefix + "openid_profile",
 		[]string{"code"}, []string{"query"}, []string{"authorization_code", "refresh_token"}, methods, methods,
 	}
 	// The site's other apps keep dynamic registration, if it offers that.
-	var native wellknown.IssuerMetadata
-	if answer, err := hold(r, next); err == nil && answer.decode(&native) && native.RegistrationEndpoint != "" {
+	if native.RegistrationEndpoint != "" {
 		document.RegistrationEndpoint = b.issuer + oauthPrefix + "register_client"
 	}
 	encoded, err := json.Marshal(document)

@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -218,40 +217,6 @@ func TestCodesLastTenMinutes(t *testing.T) {
 		f.wantToken(f.exchange(early), accepted)
 		now.add(2 * time.Second)
 		f.wantError(f.exchange(late), "invalid_grant")
-	}
-}
-
-func TestOfTwoBindersThatReadTheSameGrantOneWins(t *testing.T) {
-	for _, postgres := range []bool{false, true} {
-		f := boundFront(t, fake.Config{Postgres: postgres})
-		fronts := []front{f, newFront(t, f.site)}
-		race := func(redeem func(front) result) result {
-			var read, done sync.WaitGroup
-			read.Add(len(fronts))
-			f.site.Intercept(func(call string, w http.ResponseWriter, serve func(http.ResponseWriter)) {
-				if call == "get_list User" { // The last step before the claim.
-					read.Done()
-					read.Wait()
-				}
-				serve(w)
-			})
-			before, got := f.site.Calls("get_token"), make([]result, len(fronts))
-			for i, f := range fronts {
-				done.Go(func() { got[i] = redeem(f) })
-			}
-			done.Wait()
-			f.site.Intercept(nil)
-			if got[0].Access == "" {
-				got[0], got[1] = got[1], got[0]
-			}
-			if f.wantError(got[1], "invalid_grant"); f.site.Calls("get_token") != before+1 {
-				t.Error("both requests reached the site")
-			}
-			return f.wantToken(got[0], accepted)
-		}
-		code := f.code()
-		first := race(func(f front) result { return f.exchange(code) })
-		race(func(f front) result { return f.refresh(first.Refresh) })
 	}
 }
 

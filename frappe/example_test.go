@@ -13,10 +13,13 @@ import (
 	fake "github.com/caddymcpauth/caddy-mcp-auth/internal/frappetest"
 )
 
-// cannedSite gives every call the same rows, without a network.
+// cannedSite gives every look-up the same rows, without a network.
 type cannedSite string
 
-func (rows cannedSite) RoundTrip(*http.Request) (*http.Response, error) {
+func (rows cannedSite) RoundTrip(r *http.Request) (*http.Response, error) {
+	if strings.HasSuffix(r.URL.Path, "get_doc_permissions") {
+		rows = `{"permissions":{"read":1}}`
+	}
 	return &http.Response{StatusCode: 200, Body: io.NopCloser(strings.NewReader(`{"message":` + string(rows) + `}`))}, nil
 }
 

@@ -3,13 +3,11 @@ package frappe
 import (
 	"context"
 	"net/http"
-	"net/url"
-	"strings"
 )
 
 // token serves the token endpoint.
 func (b *Binder) token(w http.ResponseWriter, r *http.Request, next Next) error {
-	p, client, err := b.authenticate(r)
+	p, client, next, err := b.authenticate(r, next)
 	if err != nil {
 		return err
 	}
@@ -75,20 +73,6 @@ func (b *Binder) redeem(w http.ResponseWriter, r *http.Request, next Next, g red
 	return err
 }
 
-// claim takes the binding off a grant, unless its row has changed since it was
-// read. Frappe checks that under a row lock, so of several proxies one wins.
-func (b *Binder) claim(ctx context.Context, g redemption) error {
-	err := b.site.update(ctx, g.kind.doctype, g.row.Name, values{resourceField: "", "modified": g.row.Modified})
-	if err == nil {
-		return nil
-	}
-	// The loser gets 417 from MariaDB, but a bare 500 from PostgreSQL.
-	if now, again := g.kind.find(ctx, b.site, g.secret); again == nil && (now == nil || now.Modified != g.row.Modified) {
-		return errSpent
-	}
-	return siteFailed(err)
-}
-
 func (b *Binder) bindToken(ctx context.Context, g redemption, token string) error {
 	issued, err := accessTokens.find(ctx, b.site, token)
 	if err != nil {
@@ -108,7 +92,7 @@ func (b *Binder) bindToken(ctx context.Context, g redemption, token string) erro
 // revoke serves the revocation endpoint. Frappe looks only where the hint
 // points, and answers 200 all the same; RFC 7009 section 2.1 has it look further.
 func (b *Binder) revoke(w http.ResponseWriter, r *http.Request, next Next) error {
-	p, client, err := b.authenticate(r)
+	p, client, next, err := b.authenticate(r, next)
 	if err != nil {
 		return err
 	}
@@ -123,56 +107,4 @@ func (b *Binder) revoke(w http.ResponseWriter, r *http.Request, next Next) error
 		setBody(r, []byte(p.Encode()))
 	}
 	return next(w, r)
-}
-
-var errClientSecret = &Refusal{Status: http.StatusUnauthorized, Code: "invalid_client", Description: "the client's credentials are wrong"}
-
-// authenticate reads a request to the token or revocation endpoint and checks
-// the client's secret, if it sent one. Frappe checks none, and takes Basic
-// credentials for an API key, so those move into the form. A blank client's form
-// is not judged.
-func (b *Binder) authenticate(r *http.Request) (params, *oauthClient, error) {
-	p, err := readParams(r)
-	if err != nil {
-		return p, nil, err
-	}
-	id, secret, basic := basicCredentials(r)
-	if !basic {
-		id, secret = p.Get("client_id"), p.Get("client_secret")
-	}
-	client, err := b.clientOf(r.Context(), id, "client_secret")
-	if err != nil {
-		return p, nil, err
-	}
-	// Basic credentials that are no client's may well be an API key.
-	basic = basic && (client != nil || b.site == nil)
-	if !basic && !client.bound() {
-		return p, client, nil
-	}
-	if client != nil && secret != "" && !sameSecret(secret, client.Secret) || p.Has("client_id") && p.Get("client_id") != id {
-		return p, nil, errClientSecret
-	}
-	if r.URL.RawQuery != "" {
-		return p, nil, refuse(invalidRequest, "the parameters belong in the body, not in the URL")
-	}
-	if err := p.checkPlain(); err != nil {
-		return p, nil, err
-	}
-	if p.Set("client_id", id); secret != "" {
-		p.Set("client_secret", secret)
-	}
-	r.Header.Del("Authorization")
-	setBody(r, []byte(p.Encode()))
-	if client.bound() {
-		err = p.checkBound(client)
-	}
-	return p, client, err
-}
-
-// basicCredentials undoes the form encoding of RFC 6749 section 2.3.1.
-func basicCredentials(r *http.Request) (id, secret string, ok bool) {
-	id, secret, ok = r.BasicAuth()
-	id, badID := url.QueryUnescape(id)
-	secret, badSecret := url.QueryUnescape(secret)
-	return id, secret, ok && badID == nil && badSecret == nil && strings.TrimSpace(id) != ""
 }

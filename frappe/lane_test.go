@@ -44,6 +44,9 @@ func (d *downSite) RoundTrip(*http.Request) (*http.Response, error) {
 type slowSite struct{ delay atomic.Int64 }
 
 func (s *slowSite) RoundTrip(r *http.Request) (*http.Response, error) {
+	if strings.HasSuffix(r.URL.Path, "get_doc_permissions") {
+		return &http.Response{StatusCode: 200, Body: io.NopCloser(strings.NewReader(`{"message":{"permissions":{"read":1}}}`))}, nil
+	}
 	select {
 	case <-r.Context().Done():
 		return nil, r.Context().Err()

@@ -215,7 +215,12 @@ func (s *setup) setRights(ctx context.Context, role, doctype string, wrong, gran
 			return err
 		}
 	}
-	return nil
+	// Frappe answers 200 also when it finds no rule to change.
+	wrong, _, err := s.wrongRights(ctx, role, doctype, granted)
+	if err == nil && len(wrong) > 0 {
+		err = fmt.Errorf("the site did not change %s; correct the rule in the Role Permissions Manager", strings.Join(wrong, ", "))
+	}
+	return err
 }
 
 func (s *setup) bind(ctx context.Context, client *oauthClient, resource string) error {

@@ -100,3 +100,11 @@ func TestSetupMistakesChangeNothing(t *testing.T) {
 		t.Error("the site was written to")
 	}
 }
+
+func TestSetupNoticesARightThatWasNotChanged(t *testing.T) {
+	site := fake.New(t, fake.Config{})
+	site.Fail("update "+fake.Codes, 200, "{}")
+	if _, err := runSetup(t, site, fake.ManagerKey, frappe.SetupConfig{}); err == nil || !strings.Contains(err.Error(), "did not change write") {
+		t.Errorf("got %v", err)
+	}
+}

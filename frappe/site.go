@@ -129,10 +129,12 @@ func (e *siteError) Error() string {
 	return text
 }
 
-func isMissingField(err error) bool {
+func isException(err error, kind string) bool {
 	failure, ok := errors.AsType[*siteError](err)
-	return ok && failure.kind == "DataError"
+	return ok && failure.kind == kind
 }
+
+func isMissingField(err error) bool { return isException(err, "DataError") }
 
 func isForbidden(err error) bool {
 	failure, ok := errors.AsType[*siteError](err)
@@ -204,10 +206,14 @@ func list[R any](ctx context.Context, s *Site, doctype string, fields []string, 
 // values are a document's fields by name; each is a string or a number.
 type values map[string]any
 
-// update saves changes to a document. With "modified" among them, Frappe saves
-// only if the document is still that version.
+// update saves changes to a document.
 func (s *Site) update(ctx context.Context, doctype, name string, changes values) error {
-	saved, err := call[values](ctx, s, "frappe.client.set_value", values{"doctype": doctype, "name": name, "fieldname": changes})
+	return s.write(ctx, doctype, "frappe.client.set_value", values{"doctype": doctype, "name": name, "fieldname": changes}, changes)
+}
+
+// write calls a method that answers with the saved document, and looks for changes in that.
+func (s *Site) write(ctx context.Context, doctype, method string, args, changes values) error {
+	saved, err := call[values](ctx, s, method, args)
 	for field, want := range changes {
 		// Frappe answers 200 for a field that it does not have.
 		if err == nil && field != "modified" && !saved.has(field, want) {

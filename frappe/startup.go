@@ -80,15 +80,8 @@ func (v *Verifier) ready(ctx context.Context) (string, *Error) {
 }
 
 func (v *Verifier) check(ctx context.Context) (client string, err error) {
-	// Without the permission, Frappe sends an empty list in place of a 403.
-	users, err := list[userRow](ctx, v.site, docUser, userFields)
-	switch {
-	case err != nil:
+	if err := v.site.checkReadsUsers(ctx); err != nil || v.cfg.Mode == TrustedHeader {
 		return "", err
-	case len(users) == 0:
-		return "", fmt.Errorf("the API key sees no users; give its user the role %q, which `caddy mcp-auth frappe setup` creates", VerifierRole)
-	case v.cfg.Mode == TrustedHeader:
-		return "", nil
 	}
 	for _, doctype := range boundDoctypes {
 		// This key need not read codes. Frappe checks the field before the permission.
@@ -106,4 +99,23 @@ func (v *Verifier) check(ctx context.Context) (client string, err error) {
 	}
 	_, err = v.site.zone(ctx)
 	return row.Name, err
+}
+
+// checkReadsUsers cannot wait for a 403: Frappe shares each user with itself, so
+// a key without the permission gets a list too, of its own user.
+func (s *Site) checkReadsUsers(ctx context.Context) error {
+	users, err := list[userRow](ctx, s, docUser, userFields)
+	if err != nil || len(users) > 1 {
+		return err
+	}
+	if len(users) == 1 { // The site may have no other user yet. This call counts roles, and no shares.
+		granted, err := call[struct{ Permissions values }](ctx, s, "frappe.client.get_doc_permissions", values{"doctype": docUser, "docname": users[0].Name})
+		if err != nil {
+			return fmt.Errorf("the API key sees only one user; asking whether it has the role %q: %w", VerifierRole, err)
+		}
+		if granted.Permissions.has("read", 1) {
+			return nil
+		}
+	}
+	return fmt.Errorf("the API key may not read other users; give its user the role %q, which `caddy mcp-auth frappe setup` creates", VerifierRole)
 }

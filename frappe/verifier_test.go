@@ -226,6 +226,26 @@ func TestStartupNamesTheRemedy(t *testing.T) {
 	}
 }
 
+func TestStartupTellsAMissingRoleFromASmallSite(t *testing.T) {
+	for _, absent := range [][]string{nil, {fake.Bob}} {
+		site := fake.New(t, fake.Config{}).Bind(t, resource)
+		site.Delete(fake.Users, absent...)
+		with := func(key string) *frappe.Verifier {
+			return newVerifier(t, site, frappe.TrustedHeader, func(c *frappe.Config) { c.Site.APIKey = key })
+		}
+		for _, key := range []string{fake.VerifierKey, fake.ManagerKey, fake.AdminKey} {
+			wantReason(t, with(key), accepted, sharedSecret, fake.Alice)
+		}
+		if absent == nil && site.Calls("get_doc_permissions") > 0 {
+			t.Error("a list of several users was not enough")
+		}
+		_, err := with(fake.PlainKey).Verify(t.Context(), sharedSecret, []string{fake.Bob})
+		if reasonOf(err) != frappe.ReasonStartup || !strings.Contains(err.Error(), frappe.VerifierRole) {
+			t.Errorf("without %v: got %v", absent, err)
+		}
+	}
+}
+
 // holdLookUps keeps token look-ups at the site until release is called.
 func holdLookUps(t *testing.T, site *fake.Site, n int64) (release func()) {
 	gate := make(chan struct{})

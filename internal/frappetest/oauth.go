@@ -24,7 +24,34 @@ func oauthError(code string) reply {
 	return reply{status: http.StatusBadRequest, body: Row{"error": code}}
 }
 
+func (s *Site) checksClient(r *request) bool {
+	return s.cfg.ClientAuth && (r.method == oauthModule+"get_token" || r.method == oauthModule+"revoke_token")
+}
+
+// knowsClient admits a client by its own method alone, and puts its id in the form.
+func (s *Site) knowsClient(r *request) bool {
+	id, secret, basic := r.BasicAuth()
+	method := "Client Secret Basic"
+	if !basic {
+		id, secret, method = r.PostForm.Get("client_id"), r.PostForm.Get("client_secret"), "Client Secret Post"
+	} else if r.PostForm.Has("client_secret") {
+		return false
+	}
+	r.PostForm.Set("client_id", id)
+	client := s.find(Clients, "name", id)
+	if !basic && secret == "" {
+		return client["token_endpoint_auth_method"] == "None"
+	}
+	return client["token_endpoint_auth_method"] == method && client["client_secret"] == secret
+}
+
 func (s *Site) oauth(endpoint string, r *request) reply {
+	if s.checksClient(r) && !s.knowsClient(r) {
+		if endpoint == "revoke_token" {
+			return reply{status: http.StatusUnauthorized, body: Row{}}
+		}
+		return oauthError("invalid_client")
+	}
 	switch endpoint {
 	case "authorize", "approve":
 		return s.authorize(endpoint, r)
@@ -145,6 +172,9 @@ func (s *Site) wellKnown(r *request) reply {
 			"token_endpoint_auth_methods_supported":      "none client_secret_basic",
 		} {
 			document[field] = strings.Fields(words)
+		}
+		if s.cfg.ClientAuth {
+			document["token_endpoint_auth_methods_supported"] = []string{"none", "client_secret_basic", "client_secret_post"}
 		}
 	default:
 		return noPage

@@ -110,7 +110,7 @@ func send(site *Site, version int, e exchange, body string) *httptest.ResponseRe
 	req := httptest.NewRequest(e.Request.Method, fmt.Sprintf("http://127.0.0.1:280%d%s", version, e.Request.URI), strings.NewReader(body))
 	req.Header.Set("Content-Type", contentType)
 	if strings.HasSuffix(e.Request.URI, "set_value") {
-		key = "adminkey"
+		key = AdminKey
 	} else if e.Name == "wrong API key" {
 		key = "wrong"
 	}

@@ -38,6 +38,7 @@ type request struct {
 		Fields                                    []string
 		Filters                                   [][3]any
 		Limit                                     int `json:"limit_page_length"`
+		Doc                                       Row
 		Fieldname                                 any
 	}
 }
@@ -98,7 +99,7 @@ const (
 )
 
 var keyRoles = map[string]string{
-	ManagerKey: systemManager, VerifierKey: "MCP Auth Verifier", BinderKey: "MCP Auth Binder", PlainKey: "All", "adminkey": administrator,
+	ManagerKey: systemManager, VerifierKey: "MCP Auth Verifier", BinderKey: "MCP Auth Binder", PlainKey: "All", AdminKey: administrator,
 }
 
 func (s *Site) route(r *request) reply {
@@ -106,7 +107,7 @@ func (s *Site) route(r *request) reply {
 		return noPage
 	}
 	role := ""
-	if header := r.Header.Get("Authorization"); header != "" { // A client's Basic credentials fail here too.
+	if header := r.Header.Get("Authorization"); header != "" && !s.checksClient(r) { // A client's Basic credentials fail here too.
 		key, secret, _ := strings.Cut(strings.TrimPrefix(header, "token "), ":")
 		if role = keyRoles[key]; role == "" || secret != APISecret {
 			return exception(http.StatusUnauthorized, "AuthenticationError")
@@ -129,6 +130,12 @@ func (s *Site) route(r *request) reply {
 		return s.list(role, r)
 	case "frappe.client.set_value":
 		return s.setValue(role, r)
+	case "frappe.client.get":
+		return s.get(role, r)
+	case "frappe.client.save":
+		return s.save(role, r.args.Doc.text("doctype"), r.args.Doc.text("name"), r.args.Doc, true)
+	case "frappe.client.get_doc_permissions":
+		return message(Row{"permissions": Row{"read": map[bool]int{true: 1}[s.may(role, "read", r.args.Doctype)]}})
 	case "insert":
 		return s.create(role, r)
 	case "frappe.client.get_single_value":
@@ -163,15 +170,13 @@ func (s *Site) list(role string, r *request) reply {
 		}
 	}
 	rows := []Row{}
-	if !s.may(role, "read", doctype) {
-		if doctype == Users {
-			return message(rows)
-		}
+	onlySelf := !s.may(role, "read", doctype) // Each user is shared with itself.
+	if onlySelf && doctype != Users {
 		return forbidden
 	}
 	for _, row := range s.tables[doctype] {
 		hidden := doctype == Users && role != administrator && (row["name"] == administrator || row["name"] == "Guest")
-		if hidden || len(rows) == r.args.Limit || slices.ContainsFunc(r.args.Filters, func(f [3]any) bool { return !s.matches(row, f) }) {
+		if hidden || onlySelf && row["name"] != Alice || len(rows) == r.args.Limit || slices.ContainsFunc(r.args.Filters, func(f [3]any) bool { return !s.matches(row, f) }) {
 			continue
 		}
 		shown := Row{}
@@ -198,19 +203,49 @@ func (s *Site) matches(row Row, filter [3]any) bool {
 	return slices.ContainsFunc(wanted, func(want any) bool { return s.same(row.text(filter[0].(string)), want.(string)) })
 }
 
+// get leaves out nulls, as the develop branch does.
+func (s *Site) get(role string, r *request) reply {
+	row := maps.Clone(s.find(r.args.Doctype, "name", r.args.Name))
+	switch {
+	case row == nil:
+		return noSuchDoc
+	case !s.may(role, "read", r.args.Doctype):
+		return forbidden
+	}
+	maps.DeleteFunc(row, func(_ string, value any) bool { return value == nil })
+	return message(row)
+}
+
 func (s *Site) setValue(role string, r *request) reply {
-	row, changes := s.find(r.args.Doctype, "name", r.args.Name), r.args.Fieldname.(map[string]any)
+	changes := r.args.Fieldname.(map[string]any)
+	if _, has := changes["modified"]; has && s.cfg.Modified != ModifiedChecked {
+		if s.cfg.Modified == ModifiedRefused || s.cfg.Modified == ModifiedStripped && len(changes) == 1 {
+			return invalid
+		}
+		delete(changes, "modified")
+	}
+	return s.save(role, r.args.Doctype, r.args.Name, changes, false)
+}
+
+// save writes changes; if they are the whole document, what they lack is lost.
+func (s *Site) save(role, doctype, name string, changes Row, whole bool) reply {
+	row := s.find(doctype, "name", name)
 	switch version, checked := changes["modified"]; {
 	case row == nil:
 		return noSuchDoc
-	case !s.may(role, "write", r.args.Doctype):
+	case !s.may(role, "write", doctype):
 		return forbidden
-	case checked && version != row["modified"] && s.cfg.Postgres:
+	case checked && version != row["modified"] && s.cfg.Postgres && changes.text("modified") >= row.text("creation"):
+		// A version that the row once had stands for a write that overlaps another.
 		return reply{status: http.StatusInternalServerError}
 	case checked && version != row["modified"]:
 		return exception(http.StatusExpectationFailed, "TimestampMismatchError")
 	}
-	maps.DeleteFunc(changes, func(field string, _ any) bool { return !s.hasField(r.args.Doctype, field) })
+	if whole {
+		clear(row)
+	} else {
+		maps.DeleteFunc(changes, func(field string, _ any) bool { return !s.hasField(doctype, field) })
+	}
 	maps.Copy(row, changes)
 	row["modified"], row["modified_by"] = s.stamp(), role
 	return message(row)

@@ -33,12 +33,13 @@ const (
 	Scope        = "mcp:access"
 )
 
-// The API keys, which share one secret. PlainKey's user has no role.
+// The API keys, which share one secret. PlainKey's user, who is Alice, has no role.
 const (
 	ManagerKey  = "managerkey"
 	VerifierKey = "verifierkey"
 	BinderKey   = "binderkey"
 	PlainKey    = "plainkey"
+	AdminKey    = "adminkey"
 	APISecret   = "ap1s3cr3tap1s3c"
 )
 
@@ -65,6 +66,11 @@ type Config struct {
 	Version int
 	// Hashed stores tokens as SHA-256, as Frappe's develop branch does.
 	Hashed bool
+	// Modified is what set_value does with that field. Default: it is checked.
+	Modified Modified
+	// ClientAuth holds each client to its token_endpoint_auth_method, as the develop
+	// branch does. Both clients start with "Client Secret Basic".
+	ClientAuth bool
 	// Postgres matches exactly, and answers a lost update with a bare 500.
 	Postgres bool
 	// Zone is the site's time zone. Default: America/New_York.
@@ -72,6 +78,17 @@ type Config struct {
 	// Now is the site's clock. Default: time.Now.
 	Now func() time.Time
 }
+
+// Modified is a way in which set_value treats the field "modified".
+type Modified int
+
+// The ways. The first was recorded, and the next two follow newer Frappe.
+const (
+	ModifiedChecked  Modified = iota
+	ModifiedRefused           // always
+	ModifiedStripped          // among other changes, and refused alone
+	ModifiedIgnored           // even alone, as in no known version
+)
 
 // Site is a running fake.
 type Site struct {
@@ -119,7 +136,7 @@ func New(t testing.TB, cfg Config) *Site {
 func (s *Site) addClient(name string) {
 	s.Add(Clients, Row{
 		"name": name, "client_id": name, "client_secret": ClientSecret, "scopes": Scope + " openid all",
-		"grant_type": "Authorization Code", "response_type": "Code",
+		"grant_type": "Authorization Code", "response_type": "Code", "token_endpoint_auth_method": "Client Secret Basic",
 	})
 }
 
@@ -168,6 +185,33 @@ func (s *Site) Set(doctype, name string, changes Row) {
 			maps.Copy(row, changes)
 		}
 	}
+}
+
+// Delete removes the rows of a doctype that have those names.
+func (s *Site) Delete(doctype string, names ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tables[doctype] = slices.DeleteFunc(s.tables[doctype], func(row Row) bool { return slices.Contains(names, row.text("name")) })
+}
+
+// Upgrade changes what set_value does from now on.
+func (s *Site) Upgrade(modified Modified) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cfg.Modified = modified
+}
+
+// Gather makes n requests wait for each other at a call, until Intercept(nil).
+func (s *Site) Gather(n int, at string) {
+	var arrived sync.WaitGroup
+	arrived.Add(n)
+	s.Intercept(func(call string, w http.ResponseWriter, serve func(http.ResponseWriter)) {
+		if call == at {
+			arrived.Done()
+			arrived.Wait()
+		}
+		serve(w)
+	})
 }
 
 // Rows returns copies of a doctype's rows.
