@@ -161,3 +161,24 @@ func TestKillUnderLoad(t *testing.T) {
 	}
 	s.auditLog(t, s.ReadFile(t, "calls.log"))
 }
+
+// Caddy starts a config's apps in any order, so its servers may already
+// listen when ours fails to start.
+func TestAConfigThatFailsToStartLetsNobodyIn(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	person, _ := s.callers(t)
+	returned := s.atRest(t)
+
+	never := holder("never", neverToken, 401, 503)
+	never.headers = append(never.headers, "Connection: close")
+	stop := s.load(t, person.getting(200, 503), never, never, never)
+	for range 40 {
+		s.Load(t, s.site(neverLine, "call_log file /dev/null/calls.log")).Want(t, 400, "call_log")
+	}
+	stop()
+	s.burst(t, 5, person, never.getting(401).under("afterwards"))
+	returned()
+	s.forgetUnsent()
+	s.finish(t)
+}

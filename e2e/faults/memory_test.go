@@ -177,3 +177,40 @@ func TestTenTimesTheSizeCostsTenTimes(t *testing.T) {
 		}
 	}
 }
+
+// The calls all stay open at the upstream, as those to a slow tool do.
+func TestManyMaximalBodiesAtOnce(t *testing.T) {
+	t.Parallel()
+	const calls = 96
+	s := start(t)
+	release := s.serveHeld()
+	s.callers(t)
+	returned, stayedBelow := s.atRest(t), s.capped(t, 320*mib)
+
+	body := callOf(maxBody)
+	answers := make([]*http.Response, calls)
+	together(calls, func(i int) {
+		token := testbed.Bearer(s.jwt(t, testbed.Claims{"sub": fmt.Sprint("user-", i%8)}))
+		// A client that is told to come back does so.
+		for deadline := time.Now().Add(testbed.Patience); time.Now().Before(deadline); {
+			resp, err := s.open(t, "POST", "/held", strings.NewReader(body), token)
+			if answers[i] = resp; err == nil && resp.StatusCode != 503 {
+				return
+			} else if err == nil {
+				resp.Body.Close()
+			}
+		}
+	})
+	if heap := s.liveHeap(t); heap > 48*mib {
+		t.Errorf("with every body passed on, the heap still holds %d MiB", heap/mib)
+	}
+	release()
+	for _, resp := range answers {
+		if resp == nil || resp.StatusCode != 200 {
+			t.Fatalf("a call got %v", resp)
+		}
+		resp.Body.Close()
+	}
+	stayedBelow()
+	returned()
+}

@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -81,6 +82,22 @@ func (s *scene) atRest(t *testing.T) (returned func()) {
 				return
 			}
 		}
+	}
+}
+
+func TestUsageShowsWhatIsHeld(t *testing.T) {
+	t.Parallel()
+	const streams = 20
+	s := newScene(t)
+	s.serveHeld()
+	// Past the relay, whose connections are cut before each measurement.
+	s.Caddy = testbed.Start(t, strings.Replace(s.site(), s.upstream.addr, s.upstream.target, 1))
+	before := s.idleUsage(t)
+	for range streams {
+		defer s.hold(t, "GET", "", staticToken).Close()
+	}
+	if now := s.idleUsage(t); now.goroutines < before.goroutines+streams || now.descriptors < before.descriptors+streams || now.heap <= before.heap {
+		t.Errorf("%d open streams took Caddy from %+v to %+v", streams, before, now)
 	}
 }
 
