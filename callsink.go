@@ -165,7 +165,7 @@ func (s *sink) close() {
 func (s *sink) dropWriter() {
 	if s.writer != nil {
 		// Close waits for a write in progress, which may be stalled.
-		go s.writer.Close() //nolint:errcheck // Nothing is buffered in a log writer.
+		go s.writer.Close()
 		s.writer = nil
 	}
 }

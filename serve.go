@@ -48,7 +48,7 @@ func (x *exchange) serve(w http.ResponseWriter, next caddyhttp.Handler) error {
 		return nil
 	}
 
-	defer x.body.Close() //nolint:errcheck // It cannot fail.
+	defer x.body.Close()
 	if no := x.admit(); no != nil {
 		return x.refuse(w, no)
 	}

@@ -109,7 +109,7 @@ func readSettingFile(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close() //nolint:errcheck // Read only.
+	defer file.Close()
 	content, err := io.ReadAll(io.LimitReader(file, maxSettingFile+1))
 	if len(content) > maxSettingFile {
 		return nil, fmt.Errorf("%s is larger than 1 MiB; check the path", path)

@@ -98,7 +98,7 @@ func (d *driver) call(c *connection, r *request, open bool) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", d.arm.name, err)
 	}
-	defer answer.Body.Close() //nolint:errcheck // Read only.
+	defer answer.Body.Close()
 	size, err := io.Copy(io.Discard, answer.Body)
 	if err != nil {
 		return fmt.Errorf("%s: %w", d.arm.name, err)

@@ -66,7 +66,7 @@ func (l *lab) start(a arm, cores string) (*proxy, error) {
 		if err != nil {
 			return nil, err
 		}
-		defer file.Close() //nolint:errcheck // The child has its own descriptor.
+		defer file.Close()
 		*stream = file
 	}
 	if err := p.process.Start(); err != nil {
@@ -125,7 +125,7 @@ func (p *proxy) debug(page string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer response.Body.Close() //nolint:errcheck // Read only.
+	defer response.Body.Close()
 	return io.ReadAll(response.Body)
 }
 
@@ -138,7 +138,7 @@ func (p *proxy) checkLog(calls int) error {
 	if err != nil {
 		return err
 	}
-	defer file.Close() //nolint:errcheck // Read only.
+	defer file.Close()
 	lines, good := 0, 0
 	scanner := bufio.NewScanner(file)
 	for ; scanner.Scan(); lines++ {

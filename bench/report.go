@@ -9,6 +9,14 @@ import (
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
+// mean is for CPU time: a median would drop the turns in which the collector ran.
+func mean(values []float64) (sum float64) {
+	for _, v := range values {
+		sum += v
+	}
+	return sum / float64(len(values))
+}
+
 // ratios divides round by round, so that a slow spell of the machine cancels out.
 func ratios(a, b []float64) []float64 {
 	quotients := make([]float64, len(a))
@@ -18,7 +26,7 @@ func ratios(a, b []float64) []float64 {
 	return quotients
 }
 
-// printResults prints medians over the rounds, and their ratio to bare's.
+// printResults prints the mean cost and the median latencies over the rounds, and their ratio to bare's.
 func printResults(w workload, results []result) {
 	fmt.Printf("\n%s (%s)\n  %-16s %11s %9s %19s %16s %16s %15s\n",
 		w.title, w.name, "", "calls/CPU-s", "µs/call", "of bare (range)", "p50 ms", "p99 ms", "peak MiB")
@@ -26,7 +34,7 @@ func printResults(w workload, results []result) {
 	for _, r := range results {
 		speed := ratios(base.cost, r.cost)
 		fmt.Printf("  %-16s %11.0f %9.1f %7.2f (%.2f-%.2f) %8.2f (%.2fx) %8.2f (%.2fx) %7.0f (%.2fx)\n",
-			r.arm, 1/median(r.cost), median(r.cost)*1e6, median(speed), slices.Min(speed), slices.Max(speed),
+			r.arm, 1/mean(r.cost), mean(r.cost)*1e6, mean(base.cost)/mean(r.cost), slices.Min(speed), slices.Max(speed),
 			median(r.p50)*1e3, median(ratios(r.p50, base.p50)), median(r.p99)*1e3, median(ratios(r.p99, base.p99)),
 			r.memory/mebibyte, r.memory/base.memory)
 	}
@@ -40,7 +48,7 @@ func chart(results []result) []byte {
 <text x="12" y="24" font-weight="bold">Small calls per CPU-second, as a share of a bare reverse_proxy (RS256)</text>
 `, 48+row*len(results))
 	for i, r := range results {
-		share, y, colour := median(ratios(results[0].cost, r.cost)), 40+row*i, "#b4bcc6"
+		share, y, colour := mean(results[0].cost)/mean(r.cost), 40+row*i, "#b4bcc6"
 		if r.arm == defaults.name {
 			colour = "#1f6feb"
 		}

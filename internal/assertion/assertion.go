@@ -116,7 +116,7 @@ type claims struct {
 	// Audience is a string, which more verifiers read than an array.
 	Audience      string   `json:"aud"`
 	Via           string   `json:"via"`
-	IdP           string   `json:"idp,omitempty"`
+	IDP           string   `json:"idp,omitempty"`
 	Email         string   `json:"email,omitempty"`
 	EmailVerified *bool    `json:"email_verified,omitempty"`
 	Client        string   `json:"azp,omitempty"`
@@ -144,7 +144,7 @@ func (s *Signer) sign(who *verify.Identity, issued time.Time) string {
 			Issuer: s.issuer, Subject: who.ID,
 			IssuedAt: jwt.NewNumericDate(issued), ExpiresAt: jwt.NewNumericDate(issued.Add(lifetime)),
 		},
-		Audience: s.audience, Via: who.Via, IdP: who.Issuer, Email: who.Email, Client: who.Client,
+		Audience: s.audience, Via: who.Via, IDP: who.Issuer, Email: who.Email, Client: who.Client,
 		Scope: strings.Join(who.Scopes, " "), Groups: who.Groups, Instances: who.Instances, Write: who.Write,
 	}
 	if who.Email != "" {

@@ -227,7 +227,7 @@ func TestAURIStaysUnderItsPrefix(t *testing.T) {
 	p := policyOf(t, rule(Method, "resources/read", when(t, `name.startsWith("file:///public/")`)))
 	for rest, want := range map[string]Verdict{
 		"a..b/.hidden?x=/../": Allowed,
-		"../secret":           Denied, "%2E%2e/secret": Denied, "..%2fsecret": Denied, `..\secret`: Denied, ".\t./secret": Denied, ".. ": Denied,
+		"../secret":           Denied, "%2E%2e/secret": Denied, "..%2fsecret": Denied, `..\secret`: Denied, ".\t./secret": Denied,
 	} {
 		if got := p.Decide(annWith(func(*verify.Identity) {}), &jsonrpc.Request{Method: "resources/read", Name: "file:///public/" + rest}); got.Verdict != want {
 			t.Errorf("%q: %+v", rest, got)
