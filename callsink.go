@@ -131,7 +131,7 @@ func (s *sink) open() (io.Writer, error) {
 func (s *sink) Write(p []byte) (int, error) {
 	writer, err := s.open()
 	if err != nil {
-		_, _ = os.Stderr.Write(p)
+		_, _ = os.Stderr.Write(bytes.TrimLeft(p, "\n"))
 		return 0, err
 	}
 	n, err := writer.Write(p)
@@ -149,7 +149,7 @@ func (s *sink) Write(p []byte) (int, error) {
 	case replaced && n == 0: // A reload closed the writer under us.
 		return s.Write(p)
 	default:
-		_, _ = os.Stderr.Write(p[bytes.LastIndexByte(p[:n], '\n')+1:])
+		_, _ = os.Stderr.Write(bytes.TrimLeft(p[bytes.LastIndexByte(p[:n], '\n')+1:], "\n"))
 	}
 	return n, err
 }

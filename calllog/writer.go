@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 )
@@ -219,15 +220,12 @@ func (w *lineWriter) write(lines []byte) (lost int, lastErr error) {
 		if n == 0 {
 			n = bytes.IndexByte(lines, '\n') + 1
 		}
-		unwritten, err := lines[:n], error(nil)
-		if w.torn {
-			_, err = w.send(newline)
+		piece := lines[:n]
+		if w.torn { // In the same write, so that out is offered the lines even while it fails.
+			piece = slices.Concat(newline, piece)
 		}
-		if err == nil {
-			unwritten, err = w.send(unwritten)
-		}
-		if err != nil {
-			lost, lastErr = lost+bytes.Count(unwritten, newline), err
+		if unwritten, err := w.send(piece); err != nil {
+			lost, lastErr = lost+bytes.Count(lines[max(n-len(unwritten), 0):n], newline), err
 		}
 		lines = lines[n:]
 	}

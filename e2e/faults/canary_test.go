@@ -287,6 +287,15 @@ func TestNoSecretLeaksWithFrappe(t *testing.T) {
 	}
 }
 
+// Caddy's rewrite runs before mcp_auth, and logs the new URL in a field of its own.
+func TestNoQueryTokenLeaksThroughARewrite(t *testing.T) {
+	t.Parallel()
+	c := newCanary(t)
+	c.start(t, strings.Replace(c.config(t, exampleFilter(t)), "mcp_auth {", "uri strip_prefix /notes\nmcp_auth {", 1), "")
+	c.send(t, "/notes/mcp?token="+envToken, markedCall("denied"), nil, 403)
+	c.wantNoLeak(t)
+}
+
 // Without the filter, and with a secret written into the config, the same search finds leaks.
 func TestTheSearchFindsLeaks(t *testing.T) {
 	t.Parallel()

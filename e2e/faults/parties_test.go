@@ -159,6 +159,21 @@ func TestRedisFaults(t *testing.T) {
 	s.finish(t)
 }
 
+func TestAnEndlessAnswerFromRedis(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	redis := s.relay(t, "")
+	redis.play(t, endless("+"))
+	s.Caddy = testbed.Start(t, s.site("rate_limit 1000 1m", "redis redis://"+redis.addr))
+	stayedBelow := s.capped(t, 16*mib)
+	s.burst(t, 1, holder("static", staticToken, 200))
+	// Caddy asks again by itself, and waits longer for that answer.
+	asked := redis.connections()
+	testbed.Eventually(t, "two more connections", func() bool { return redis.connections() >= asked+2 })
+	stayedBelow()
+	s.finish(t)
+}
+
 func TestUpstreamFaults(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)

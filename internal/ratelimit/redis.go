@@ -48,6 +48,7 @@ func NewRedis(url string, report func(address string, err error)) (*Redis, error
 	options.MinIdleConns = 0 // They would be dialed now.
 	options.DisableIdentity = true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	capReplies(options)
 
 	r := &Redis{client: redis.NewClient(options), report: report}
 	r.limiter = redis_rate.NewLimiter(r.client)

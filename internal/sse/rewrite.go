@@ -28,6 +28,7 @@ type Rewriter struct {
 
 	split   Splitter
 	held    *bytes.Buffer // nil between events, so that an idle stream keeps no buffer
+	begun   bool
 	passing bool
 	err     error
 }
@@ -91,14 +92,18 @@ func (r *Rewriter) emit() error {
 		defer buffers.Put(held)
 		defer held.Reset()
 	}
-	if data := dataOf(event); len(data) > 0 && !r.passing {
+	fields := event
+	if !r.begun { // Later on, a mark is part of a field's name.
+		r.begun, fields = true, bytes.TrimPrefix(event, []byte(byteOrderMark))
+	}
+	if data := dataOf(fields); len(data) > 0 && !r.passing {
 		r.passing = r.FirstOnly
 		replacement, err := r.Rewrite(&r.split, data)
 		if err != nil {
 			return err
 		}
 		if replacement != nil {
-			event = replaceData(event, replacement)
+			event = replaceData(fields, replacement)
 		}
 	}
 	_, err := r.Out.Write(event)
@@ -107,7 +112,7 @@ func (r *Rewriter) emit() error {
 
 // dataOf returns an event's data, without a copy where that is one line.
 func dataOf(event []byte) (data []byte) {
-	var split Splitter
+	split := Splitter{state: lineStart}
 	for len(event) > 0 {
 		var piece []byte
 		if _, piece, event = split.Next(event); len(data) == 0 {
@@ -122,7 +127,10 @@ func dataOf(event []byte) (data []byte) {
 // replaceData keeps an event's other lines, and gives it new data.
 func replaceData(event, data []byte) []byte {
 	out := make([]byte, 0, len(data)+128)
-	for line := range lines(bytes.TrimPrefix(event, []byte(byteOrderMark))) {
+	for line := range lines(event) {
+		if bytes.HasPrefix(line, []byte(byteOrderMark)) {
+			continue // Clients ignore it here, but would read it if it came first.
+		}
 		if name, _, _ := bytes.Cut(line, []byte{':'}); len(line) > 0 && string(name) != "data" {
 			out = append(append(out, line...), '\n')
 		}
