@@ -14,6 +14,7 @@ type arm struct {
 	name string
 	// directive is what a Caddy arm has in front of its reverse_proxy.
 	directive string
+	without   string
 	// program and command are for the other products.
 	program string
 	command func(l *lab, p *proxy) ([]string, error)
@@ -45,7 +46,18 @@ func allOptions() string {
 	return options
 }
 
-// Every Caddy arm gets the reverse_proxy settings of examples/Caddyfile.
+// A Caddy arm gets the reverse_proxy settings of examples/Caddyfile, but for those it is without.
+const (
+	requestBuffers  = "request_buffers 4KiB\n"
+	idleConnections = "transport http {\nkeepalive_idle_conns_per_host 256\n}\n"
+	proxySettings   = requestBuffers + idleConnections
+)
+
+func (a arm) lacking(name, settings string) arm {
+	a.name, a.without = name, settings
+	return a
+}
+
 const caddyfile = `{
 	admin %[1]s
 	persist_config off
@@ -56,9 +68,7 @@ http://:%[2]s {
 	%[3]s
 	reverse_proxy %[4]s {
 		header_up Host {upstream_hostport}
-		transport http {
-			keepalive_idle_conns_per_host 256
-		}
+		%[5]s
 	}
 }
 `
@@ -66,7 +76,7 @@ http://:%[2]s {
 func caddyCommand(l *lab, p *proxy) ([]string, error) {
 	_, port, _ := strings.Cut(p.addr, ":")
 	config := filepath.Join(p.dir, "Caddyfile")
-	content := fmt.Sprintf(caddyfile, p.admin, port, p.arm.directive, l.upstream.Listener.Addr())
+	content := fmt.Sprintf(caddyfile, p.admin, port, p.arm.directive, l.upstream.Listener.Addr(), strings.Replace(proxySettings, p.arm.without, "", 1))
 	return []string{"run", "--config", config}, os.WriteFile(config, []byte(content), 0o600)
 }
 

@@ -13,10 +13,18 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// clients are the other headers that the official SDKs send. Their number
+// matters: Caddy copies all headers into maps, which grow in steps.
+var clients = []string{
+	"User-Agent: Go-http-client/1.1\r\nAccept-Encoding: gzip\r\nMcp-Protocol-Version: 2025-11-25\r\n",
+	"User-Agent: python-httpx/0.28.1\r\nAccept-Encoding: gzip, deflate\r\nConnection: keep-alive\r\nMcp-Protocol-Version: 2025-11-25\r\n",
+	"User-Agent: node\r\nAccept-Encoding: gzip, deflate\r\nConnection: keep-alive\r\nAccept-Language: *\r\nSec-Fetch-Mode: cors\r\nMcp-Protocol-Version: 2025-11-25\r\n",
+}
+
 // request is one call, ready for the wire.
 type request struct {
-	token, session string
-	body           []byte
+	client, token, session string
+	body                   []byte
 }
 
 type connection struct {
@@ -32,9 +40,8 @@ func dial(addr string) (*connection, error) {
 
 // send writes r and returns the answer's header.
 func (c *connection) send(line string, r request) (*http.Response, error) {
-	c.head = fmt.Appendf(c.head[:0], "%s HTTP/1.1\r\nHost: mcp.example.com\r\nUser-Agent: bench/1.0\r\n"+
-		"Accept: application/json, text/event-stream\r\nAccept-Encoding: gzip, deflate\r\nMcp-Protocol-Version: 2025-11-25\r\n"+
-		"Content-Type: application/json\r\nContent-Length: %d\r\n", line, len(r.body))
+	c.head = fmt.Appendf(c.head[:0], "%s HTTP/1.1\r\nHost: mcp.example.com\r\nAccept: application/json, text/event-stream\r\n"+
+		"Content-Type: application/json\r\nContent-Length: %d\r\n%s", line, len(r.body), r.client)
 	if r.token != "" {
 		c.head = fmt.Appendf(c.head, "Authorization: Bearer %s\r\n", r.token)
 	}

@@ -40,7 +40,7 @@ func main() {
 	flag.Func("only", "run the workloads that match this `regexp`", compileInto(&o.only))
 	flag.Func("arms", "run bare and the arms that match this `regexp`", compileInto(&o.arms))
 	flag.IntVar(&o.rounds, "rounds", 9, "how often each arm takes its turn")
-	flag.DurationVar(&o.slice, "slice", 500*time.Millisecond, "the length of a turn")
+	flag.DurationVar(&o.slice, "slice", time.Second, "the length of a turn")
 	flag.Uint64Var(&o.seed, "seed", 1, "the seed for people, tool names and payloads")
 	flag.StringVar(&o.profiles, "profiles", "", "write a CPU profile of each Caddy arm to this `directory`")
 	flag.StringVar(&o.chart, "chart", "", "draw the RS256 workload in this SVG `file`")

@@ -32,7 +32,7 @@ func (l *lab) measure(w workload) ([]result, error) {
 	tokens, bodies := w.tokens(l), w.bodies(random)
 	requests := make([]request, max(len(tokens), len(bodies)))
 	for i := range requests {
-		requests[i] = request{token: tokens[i%len(tokens)], body: bodies[i%len(bodies)]}
+		requests[i] = request{client: clients[i%len(clients)], token: tokens[i%len(tokens)], body: bodies[i%len(bodies)]}
 	}
 
 	var drivers []*driver
@@ -48,9 +48,8 @@ func (l *lab) measure(w workload) ([]result, error) {
 	}
 
 	results := make([]result, len(drivers))
-	for round := range l.rounds {
-		for turn := range drivers {
-			i := (turn + round) % len(drivers) // No arm always follows the same one.
+	for range l.rounds {
+		for _, i := range random.Perm(len(drivers)) {
 			if err := l.turn(w, drivers[i], &results[i]); err != nil {
 				return nil, err
 			}

@@ -33,6 +33,9 @@ var workloads = []workload{
 	small(chartWorkload, "Small calls, RS256, 10,000 people",
 		func(w *workload) { w.tokens = remembered("RS256") }, defaults, baseline, oauthProxy, haproxy),
 	small("small-sse", "Small calls, answered as SSE", func(w *workload) { w.reply = replyOf(eventStream, prose, 120) }, defaults),
+	small("small-few", "Small calls, EdDSA, 100 people", func(w *workload) {
+		w.tokens = func(l *lab) []string { return l.issuer.tokens("EdDSA", 100) }
+	}, defaults),
 	small("small-static", "Small calls, one static token", func(w *workload) { w.tokens = only(staticToken) }, withStatic),
 	small("everything", "Small calls in sessions, EdDSA; everything adds rules, a rate limit and the assertion",
 		func(w *workload) { w.sessions = true }, defaults, everything),
@@ -53,6 +56,9 @@ var workloads = []workload{
 	largeResult("json-quoted", jsonType, quotedJSON),
 	largeResult("sse-prose", eventStream, prose),
 	largeResult("sse-base64", eventStream, base64Text),
+	small("settings", "Small calls, 128 at once: bare without each setting, and both arms without any", func(w *workload) { w.connections = 128 },
+		bare.lacking("no buffers", requestBuffers), bare.lacking("32 idle", idleConnections),
+		bare.lacking("plain bare", proxySettings), defaults.lacking("plain mcp_auth", proxySettings)),
 	small("two-cores", "Small calls, EdDSA, the proxy on two cores", func(w *workload) { w.twoCores = true }, defaults),
 }
 

@@ -124,7 +124,7 @@ func checkLifetime(now, notBefore, expires time.Time) error {
 func numericDate(seconds float64) time.Time {
 	const year9000 = 221845392000
 	whole, fraction := math.Modf(max(0, min(seconds, year9000)))
-	return time.Unix(int64(whole), int64(fraction*1e9))
+	return time.Unix(int64(whole), int64(fraction*1e6)*1e3) // Microseconds are what is remembered.
 }
 
 func (p *policy) identify(c claims) (*Identity, error) {

@@ -23,7 +23,7 @@ const (
 // MaxTokenBytes is the length of the longest token that is accepted.
 const MaxTokenBytes = 16 << 10
 
-// Identity is a caller who has signed in. One value is shared by all requests
+// Identity is a caller who has signed in. One value may be shared by requests
 // with the same token, so neither it nor its slices may be changed.
 type Identity struct {
 	// Via is [ViaOAuth], [ViaTrustedHeader] or a static token's name.
@@ -61,7 +61,7 @@ type Identity struct {
 	// Leeway is how much of that is past the token's own "exp".
 	Leeway time.Duration
 
-	// payload is the claims in base64url, sharing memory with a remembered JWT.
+	// payload is the claims in base64url, sharing memory with the JWT.
 	payload string
 }
 

@@ -61,9 +61,9 @@ func (v *Issuers) Verify(ctx context.Context, token string) (id *Identity, err e
 	if err := checkLength(token); err != nil {
 		return nil, err
 	}
-	switch known := v.memory.get(token); {
-	case known != nil:
-		id, err = known.by.verifyKnown(ctx, token, known)
+	switch known, ok := v.memory.tokens.Load(token); {
+	case ok:
+		id, err = known.signer.by.verifyKnown(ctx, token, known)
 	case v.introspector != nil && !isSigned(token):
 		return v.introspector.Verify(ctx, token)
 	default:

@@ -120,7 +120,7 @@ func TestEachIssuerKeepsItsOwnKeysAudiencesAndClaims(t *testing.T) {
 	if no := fails(t, v, b.issue(members{"iss": "https://b.test"}), verify.ReasonIss, "slash"); no.Want != "https://a.test, https://b.test/" {
 		t.Errorf("Want: %s", no.Want)
 	}
-	if n := testing.AllocsPerRun(100, func() { _, _ = v.Verify(t.Context(), ofB) }); n != 0 {
+	if n := testing.AllocsPerRun(100, func() { _, _ = v.Verify(t.Context(), ofB) }); n > 2 { // The identity and its list.
 		t.Errorf("a remembered token takes %v allocations", n)
 	}
 	if _, err := verify.NewIssuers([]verify.JWTConfig{a.JWTConfig, a.JWTConfig}, nil); err == nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/caddymcpauth/caddy-mcp-auth/jwks"
@@ -57,7 +58,8 @@ type JWTConfig struct {
 // checked once. That shows only as speed: lifetime and key are checked each time.
 type JWT struct {
 	policy
-	memory *memory
+	memory     *memory
+	lastSigner atomic.Pointer[signer]
 }
 
 // NewJWT checks cfg and returns a verifier. It does no I/O. The slices in cfg
@@ -89,19 +91,19 @@ func (v *JWT) Verify(ctx context.Context, token string) (*Identity, error) {
 	if err := checkLength(token); err != nil {
 		return nil, err
 	}
-	if known := v.memory.get(token); known != nil {
+	if known, ok := v.memory.tokens.Load(token); ok {
 		return v.verifyKnown(ctx, token, known)
 	}
 	return v.verifyText(ctx, token, nil)
 }
 
-func (v *JWT) verifyKnown(ctx context.Context, token string, known *remembered) (*Identity, error) {
-	set, err := v.keySet(ctx, known.kid)
+func (v *JWT) verifyKnown(ctx context.Context, token string, known remembered) (*Identity, error) {
+	set, err := v.keySet(ctx, known.signer.kid)
 	if err != nil {
 		return nil, err
 	}
-	if known.keyIsIn(set) && checkLifetime(v.cfg.Now(), known.notBefore, known.identity.Expires) == nil {
-		return known.identity, nil
+	if known.signer.isIn(set) && checkLifetime(v.cfg.Now(), time.UnixMicro(known.notBefore), time.UnixMicro(known.expires)) == nil {
+		return known.identity(token), nil
 	}
 	// The full check finds the reason, so that it is the same as for a new token.
 	v.memory.forget(token)
@@ -145,12 +147,11 @@ func (v *JWT) verifyNew(ctx context.Context, t *parsed, set *jwks.Set) (_ *Ident
 	if err != nil {
 		return nil, err
 	}
-	id.Expires, id.Leeway, id.payload = expires, v.leeway, t.payload
-
-	known := &remembered{by: v, identity: id, notBefore: notBefore, kid: t.kid, alg: t.alg, key: key}
-	known.set.Store(set)
-	v.memory.put(t.text, known, now)
-	return id, nil
+	id.Expires = expires
+	stored, known := remember(t.text, id, notBefore, v.signerOf(t, key, set))
+	v.memory.put(stored, known, now)
+	// From the entry, so that a token's first identity cannot differ from its later ones.
+	return known.identity(stored), nil
 }
 
 func (v *JWT) keySet(ctx context.Context, kid string) (*jwks.Set, error) {

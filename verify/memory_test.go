@@ -7,19 +7,21 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"unsafe"
 )
 
 func (m *memory) count() (n int) {
-	for range m.tokens.Range {
-		n++
-	}
+	m.drop(func(remembered) bool { n++; return false })
 	return n
 }
 
-func TestRememberedTokenAllocatesNothingAndStillAsksForKeys(t *testing.T) {
+// sameEntry reports whether two identities were made from one remembered entry.
+func sameEntry(a, b *Identity) bool { return unsafe.StringData(a.ID) == unsafe.StringData(b.ID) }
+
+func TestRememberedTokenAllocatesOnlyItsIdentityAndStillAsksForKeys(t *testing.T) {
 	r, good := newRig(t, JWTConfig{}), token(manyGroups)
 	r.accept(good)
-	if n := testing.AllocsPerRun(100, func() { _, _ = r.Verify(t.Context(), good) }); n != 0 {
+	if n := testing.AllocsPerRun(100, func() { _, _ = r.Verify(t.Context(), good) }); n > 2 { // It and its groups.
 		t.Errorf("%v allocations", n)
 	}
 	if r.asked.Load() <= 100 {
@@ -35,7 +37,7 @@ func TestRememberedTokenKeepsItsLifetime(t *testing.T) {
 	r.now = time.Unix(start-60, 0)
 	id := r.accept(good)
 	r.now = time.Unix(start+3660, 0)
-	if r.accept(good) != id {
+	if !sameEntry(r.accept(good), id) {
 		t.Error("the token was not remembered")
 	}
 	r.now = r.now.Add(1)
@@ -46,7 +48,7 @@ func TestRememberedTokenFollowsItsKey(t *testing.T) {
 	r, good := newRig(t, JWTConfig{}), token("")
 	id := r.accept(good)
 	r.publish(newKey("next"), mainKey)
-	if r.accept(good) != id {
+	if !sameEntry(r.accept(good), id) {
 		t.Error("a refresh that kept the key forgot the token")
 	}
 	r.publish(newKey("same kid"))
@@ -87,7 +89,7 @@ func liveHeap() int {
 }
 
 func TestHeapStaysUnderTheLimit(t *testing.T) {
-	for payload, count := range map[string]int{"": 1500, manyGroups: 100} {
+	for payload, count := range map[string]int{"": 3000, manyGroups: 100} {
 		r := newRig(t, JWTConfig{})
 		r.memory.limit = 1 << 20
 		before := liveHeap()
@@ -131,9 +133,7 @@ func TestConcurrentUseKeepsTheCountAndLeavesNoGoroutine(t *testing.T) {
 			})
 		}
 		callers.Wait()
-		for token := range r.memory.tokens.Range {
-			r.memory.forget(token.(string))
-		}
+		r.memory.drop(func(remembered) bool { return true })
 		if r.memory.size != 0 {
 			t.Errorf("an empty memory counts %d bytes", r.memory.size)
 		}

@@ -12,12 +12,11 @@ import (
 
 // parsed is a well-formed token of which nothing is trusted yet.
 type parsed struct {
-	text      string // a copy, to be remembered
+	text      string
 	header    claims
 	alg, kid  string
 	method    jwt.SigningMethod // nil for an unknown alg
 	claims    claims
-	payload   string // the claims, still encoded
 	signed    string // the text that the signature covers
 	signature []byte
 }
@@ -45,7 +44,6 @@ func parse(token string) (*parsed, error) {
 	if strings.Contains(token, "\n") || strings.Contains(token, "\r") {
 		return nil, notJWT()
 	}
-	token = strings.Clone(token) // It must not pin a larger buffer.
 	// A map, unlike a struct, does not take "EXP" for "exp".
 	body := jwt.MapClaims{}
 	t, parts, err := parser.ParseUnverified(token, body)
@@ -59,7 +57,7 @@ func parse(token string) (*parsed, error) {
 	header := claims(t.Header)
 	return &parsed{
 		text: token, header: header, alg: header.text("alg"), kid: header.text("kid"), method: t.Method,
-		claims: claims(body), payload: parts[1],
+		claims: claims(body),
 		signed: token[:len(token)-len(parts[2])-1], signature: t.Signature,
 	}, nil
 }

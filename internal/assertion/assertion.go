@@ -11,13 +11,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/keyring"
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/striped"
 	"github.com/caddymcpauth/caddy-mcp-auth/verify"
 )
 
@@ -56,7 +56,7 @@ type Signer struct {
 // dropped together and none needs to be tracked.
 type batch struct {
 	issued  time.Time
-	headers sync.Map // contentKey → string
+	headers striped.Map[string] // by contentKey
 	bytes   atomic.Int64
 }
 
@@ -103,11 +103,12 @@ func (s *Signer) Authorization(who *verify.Identity, now time.Time) string {
 	}
 	key := contentKey(who)
 	if header, ok := b.headers.Load(key); ok {
-		return header.(string)
+		return header
 	}
-	header := "Bearer " + s.sign(who, b.issued)
-	b.headers.Store(key, header)
-	b.bytes.Add(int64(len(key) + len(header)))
+	both := key + "Bearer " + s.sign(who, b.issued) // One object for the collector.
+	header := both[len(key):]
+	b.headers.Add(both[:len(key)], header)
+	b.bytes.Add(int64(len(both)))
 	return header
 }
 

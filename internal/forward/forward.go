@@ -148,8 +148,21 @@ func join(items []string, separator string) string {
 	return strings.Join(items, separator)
 }
 
+// plain reports that s needs no escape in any place, as nearly every value does.
+func plain(s string) bool {
+	for i := range len(s) {
+		if c := s[i]; c-'-' > '~'-'-' {
+			return false
+		}
+	}
+	return true
+}
+
 // escape is Escape for an item of a list with the given separator, or 0.
 func escape(s string, separator byte) string {
+	if plain(s) {
+		return s
+	}
 	const hex = "0123456789ABCDEF"
 	first, end := len(s)-len(strings.TrimLeft(s, " ")), len(strings.TrimRight(s, " "))
 	var out []byte
