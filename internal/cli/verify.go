@@ -76,7 +76,7 @@ type JudgeOf func(caddy.Module) Judge
 func verifyCommand(judgeOf JudgeOf) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify [--config <file>] [--tool <name>] < token",
-		Short: "Explain what a config makes of a token",
+		Short: "Explains what a config makes of a token",
 		Long: `Reads a token from standard input and shows, check by check, whether mcp_auth
 would accept it and who it stands for. It runs the handler's own code, so it
 asks the issuer as the handler would, and needs the environment variables that
