@@ -27,8 +27,8 @@ const (
 )
 
 // Handler puts sign-in in front of an MCP server. It guards every request that
-// reaches it, whatever the path or method; only resource metadata, health and
-// CORS preflights are public.
+// reaches it, whatever the path or method; only resource metadata, health, the
+// assertion's key set and CORS preflights are public.
 //
 // Every value may be one whole `{env.NAME}` or `{file./absolute/path}`, which
 // is read when the config loads.
@@ -53,7 +53,8 @@ type Handler struct {
 	// The public MCP URL. Tokens must name it in `aud`. Required.
 	Resource Value `json:"resource,omitzero"`
 
-	// The name in the call log, health and metadata. Default: the resource's host.
+	// The name in the call log, health, metadata and metrics. Default: the
+	// resource's host.
 	Service Value `json:"service,omitzero"`
 
 	// The authorization servers whose tokens are accepted.
@@ -65,7 +66,7 @@ type Handler struct {
 	// Static tokens.
 	Tokens []Token `json:"tokens,omitempty"`
 
-	// Accept static tokens as `?token=` too.
+	// Accept static tokens as `?token=` or `?access_token=` too.
 	AllowQueryToken bool `json:"allow_query_token,omitempty"`
 
 	// The scopes that every OAuth token needs.

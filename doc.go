@@ -14,6 +14,9 @@
 //		}
 //	}
 //
+// It also registers mcp_discovery, mcp_frappe_oauth and the caddy mcp-auth
+// commands.
+//
 // This package is the Caddy wiring and the request pipeline (serve.go). The
 // packages verify, jwks, frappe, wellknown and calllog work without Caddy.
 package mcpauth

@@ -113,4 +113,5 @@ func TestTheReferenceHasEveryOption(t *testing.T) {
 		}
 	}
 	walk(reflect.TypeFor[mcpauth.Handler]())
+	walk(reflect.TypeFor[mcpauth.FrappeOAuth]())
 }

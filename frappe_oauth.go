@@ -40,7 +40,7 @@ func (*FrappeOAuth) CaddyModule() caddy.ModuleInfo {
 	}
 }
 
-// UnmarshalCaddyfile reads the directive. docs/frappe.md has the syntax.
+// UnmarshalCaddyfile reads the directive. docs/configuration.md has the syntax.
 //
 //	mcp_frappe_oauth {
 //		url <site url>

@@ -41,10 +41,11 @@ type Issuer struct {
 	// The clock difference allowed for `exp` and `nbf`. Default: 60s.
 	Leeway Value `json:"leeway,omitzero"`
 
-	// How long a key set is used before it is fetched again. Default: 10m.
+	// The time between refreshes of the key set. Default: 10m.
 	JWKSTTL Value `json:"jwks_ttl,omitzero"`
 
-	// The least time between two fetches of the key set. Default: 1m.
+	// The pause after a failed fetch, and between fetches for an unknown `kid`.
+	// Default: 1m.
 	JWKSMinRefresh Value `json:"jwks_min_refresh,omitzero"`
 
 	// How long the issuer may take to answer. Default: 5s.

@@ -6,7 +6,7 @@ import (
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/policy"
 )
 
-// options are the lines of mcp_auth that docs/rules.md describes.
+// options are the lines of mcp_auth that set [Rules].
 //
 //	allow { <conditions> }
 //	tool|prompt|method <glob>... { <conditions> | deny | rate_limit <count> <window> }

@@ -23,7 +23,7 @@ const (
 	Task          Outcome = "task"           // The server answered with a task handle.
 	ToolError     Outcome = "tool_error"     // The result has isError.
 	RPCError      Outcome = "rpc_error"      // The answer is a JSON-RPC error.
-	Denied        Outcome = "denied"         // A rule refused the call.
+	Denied        Outcome = "denied"         // A rule or another check refused the call.
 	Limited       Outcome = "limited"        // A rate limit refused the call.
 	HTTPError     Outcome = "http_error"     // The upstream is down, failed or answered nonsense.
 	Aborted       Outcome = "aborted"        // Either side left before the result.
