@@ -105,7 +105,7 @@ func (h *Handler) describeIssuers() []issuerDescription {
 		all = append(all, d)
 	}
 	if h.frappe != nil {
-		stats := h.frappe.stats()
+		stats := h.frappe.verifier.Stats()
 		all = append(all, issuerDescription{Issuer: h.frappe.site, Lookups: &lookupDescription{stats.Lookups, stats.Failures, stats.Startup}})
 	}
 	return all

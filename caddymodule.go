@@ -109,7 +109,7 @@ type Handler struct {
 	origins  *cors.Policy
 	health   healthCheck
 	static   *verify.Static
-	oauth    tokenVerifier
+	oauth    *issuerSet
 	frappe   *frappeSignIn
 	rules    *ruleSet
 	scopes   []string

@@ -15,9 +15,6 @@ import (
 	"github.com/caddymcpauth/caddy-mcp-auth/verify"
 )
 
-// statusClientLeft is what reverse_proxy answers to a client that has gone.
-const statusClientLeft = 499
-
 // exchange is one request on its way through the handler, in one allocation.
 type exchange struct {
 	h     *Handler
@@ -95,8 +92,8 @@ func (x *exchange) finish(cut bool, err error) {
 	}
 	status, left := x.answer.status, x.r.Context().Err() != nil
 	switch {
-	case status == statusClientLeft || (status == 0 && (left || cut)):
-		x.writeLine(calllog.Aborted, statusClientLeft)
+	case status == calllog.StatusClientLeft || (status == 0 && (left || cut)):
+		x.writeLine(calllog.Aborted, calllog.StatusClientLeft)
 	case status == 0 && err != nil:
 		x.writeLine(calllog.HTTPError, statusOf(err))
 	case status == 0: // No handler answered, and Caddy sends an empty 200.

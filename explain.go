@@ -96,11 +96,10 @@ func (e explainer) Explain(ctx context.Context, q cli.Question) cli.Verdict {
 
 // passed returns the checks of an OAuth token that came before its refusal, or all.
 func (e explainer) passed(token string, who *verify.Identity, no *refusal) []verify.Reason {
-	issuers, ok := e.h.oauth.(*issuerSet)
-	if !ok || (who != nil && who.Static) {
+	if e.h.oauth == nil || (who != nil && who.Static) {
 		return nil
 	}
-	checks := issuers.Checks(token)
+	checks := e.h.oauth.Checks(token)
 	if no == nil {
 		return checks
 	}

@@ -204,8 +204,6 @@ type frappeSignIn struct {
 	site     string
 }
 
-func (f *frappeSignIn) stats() frappe.Stats { return f.verifier.Stats() }
-
 // noCredential is the answer to a request without one, or nil where the usual one will do.
 func (f *frappeSignIn) noCredential() *refusal {
 	if f == nil || f.mode != frappe.TrustedHeader {

@@ -148,11 +148,10 @@ type issuerState struct {
 // issuerStates lists the issuers in the order of the config. Handlers with equal
 // settings share their counts, which survive a reload.
 func (h *Handler) issuerStates() (states []issuerState) {
-	set, ok := h.oauth.(*issuerSet)
-	if !ok {
+	if h.oauth == nil {
 		return nil
 	}
-	for _, source := range set.sources {
+	for _, source := range h.oauth.sources {
 		state := issuerState{url: source.url, preset: source.preset}
 		switch keys := source.keys.(type) {
 		case *jwks.Client:

@@ -14,11 +14,6 @@ import (
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/jsonrpc"
 )
 
-const (
-	methodCallTool  = "tools/call"
-	methodGetPrompt = "prompts/get"
-)
-
 // readMessage reads and scans the body, and puts it back for the upstream. What
 // cannot be read can be neither logged nor judged, so it is refused.
 func (x *exchange) readMessage() *refusal {
@@ -49,7 +44,7 @@ func (x *exchange) readMessage() *refusal {
 	message, bad := jsonrpc.ParseRequest(content)
 	// The id is needed after the body's memory has gone to another request.
 	message.ID = bytes.Clone(message.ID)
-	x.message, x.owesLine = message, message.Method == methodCallTool
+	x.message, x.owesLine = message, message.Method == jsonrpc.MethodCallTool
 	x.traceMessage()
 	if bad != nil {
 		return badMessage(reasonBody, bad)
@@ -63,7 +58,7 @@ func (x *exchange) readMessage() *refusal {
 // loggableName returns the tool or prompt that the message names. A resource's
 // URI and a task's id are arguments, which nothing records.
 func (x *exchange) loggableName() string {
-	if method := x.message.Method; method != methodCallTool && method != methodGetPrompt {
+	if method := x.message.Method; method != jsonrpc.MethodCallTool && method != jsonrpc.MethodGetPrompt {
 		return ""
 	}
 	return x.message.Name[:min(len(x.message.Name), maxLogged)]

@@ -79,7 +79,7 @@ func (x *exchange) withRuleScopes(no *refusal) *refusal {
 // their stream alone and would wait for ever.
 func (x *exchange) expectsToolResult() bool {
 	_, sealed, _ := session.TakeSealed(clientRequest(x.r).URL.RawQuery)
-	return x.message.Method == methodCallTool && jsonrpc.HasID(x.message.ID) && sealed == ""
+	return x.message.Method == jsonrpc.MethodCallTool && jsonrpc.HasID(x.message.ID) && sealed == ""
 }
 
 func (r *ruleSet) admit(who *verify.Identity) *refusal {
@@ -147,7 +147,7 @@ func (r *ruleSet) explain(who *verify.Identity, tool string, arguments []byte) (
 	if len(arguments) == 0 {
 		arguments = []byte("{}")
 	}
-	call, bad := jsonrpc.ParseRequest(fmt.Appendf(nil, `{"method":%q,"params":{"name":%s,"arguments":%s}}`, methodCallTool, jsonString(tool), arguments))
+	call, bad := jsonrpc.ParseRequest(fmt.Appendf(nil, `{"method":%q,"params":{"name":%s,"arguments":%s}}`, jsonrpc.MethodCallTool, jsonString(tool), arguments))
 	if !json.Valid(arguments) {
 		bad = &jsonrpc.Error{Code: jsonrpc.CodeParse, Message: "the arguments are not valid JSON"}
 	}

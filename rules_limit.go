@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddymcpauth/caddy-mcp-auth/calllog"
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/jsonrpc"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/policy"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/ratelimit"
 )
@@ -57,7 +58,7 @@ func (x *exchange) checkLimits(rules [2]*policy.Rule) *refusal {
 			limits = append(limits, limit)
 		}
 	}
-	if r.callLimit != nil && x.message.Method == methodCallTool {
+	if r.callLimit != nil && x.message.Method == jsonrpc.MethodCallTool {
 		limits = append(limits, r.callLimit)
 	}
 	if len(limits) == 0 {

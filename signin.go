@@ -12,11 +12,6 @@ import (
 	"github.com/caddymcpauth/caddy-mcp-auth/wellknown"
 )
 
-// tokenVerifier checks OAuth access tokens. Its errors are of type [*verify.Error].
-type tokenVerifier interface {
-	Verify(ctx context.Context, token string) (*verify.Identity, error)
-}
-
 // signIn finds out who is calling.
 func (x *exchange) signIn() (no *refusal) {
 	if !x.h.app.hasStarted() {

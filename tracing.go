@@ -8,6 +8,7 @@ import (
 
 	"github.com/caddymcpauth/caddy-mcp-auth/calllog"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/inert"
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/jsonrpc"
 )
 
 // outcomeKey is ours: OpenTelemetry's conventions only name failures.
@@ -22,9 +23,9 @@ func (x *exchange) traceMessage() {
 	span := trace.SpanFromContext(x.r.Context())
 	span.SetAttributes(semconv.McpMethodNameKey.String(inert.Text(x.message.Method)))
 	switch name := inert.Text(x.loggableName()); x.message.Method {
-	case methodCallTool:
+	case jsonrpc.MethodCallTool:
 		span.SetAttributes(semconv.GenAIOperationNameExecuteTool, semconv.GenAIToolName(name))
-	case methodGetPrompt:
+	case jsonrpc.MethodGetPrompt:
 		span.SetAttributes(semconv.GenAIPromptName(name))
 	}
 }

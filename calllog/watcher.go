@@ -7,8 +7,8 @@ import (
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/sse"
 )
 
-// statusClientLeft is what proxies record when the client leaves before the upstream has answered.
-const statusClientLeft = 499
+// StatusClientLeft is what proxies record when the client leaves before the upstream has answered.
+const StatusClientLeft = 499
 
 // Watcher reads the outcome of one call from its answer, JSON or server-sent events, in memory that
 // does not grow with the answer. The zero value has seen no answer yet. It is not safe for concurrent use.
@@ -28,7 +28,7 @@ func (w *Watcher) Start(id []byte, status int, header http.Header) {
 	*w = Watcher{id: id, started: true, stream: sse.IsStream(header), failed: status < 200 || status > 299}
 	w.scanner.Reset(id)
 	switch {
-	case status == statusClientLeft:
+	case status == StatusClientLeft:
 		w.outcome = Aborted
 	case status == http.StatusAccepted:
 		w.outcome = Unknown

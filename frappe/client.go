@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/ascii"
 )
 
 // oauthClient is a row of OAuth Client.
@@ -47,7 +49,7 @@ func (s *Site) codeClient(ctx context.Context, id string) (*oauthClient, error) 
 		return nil, err
 	case client == nil || client.Name != id && client.ID != id:
 		return nil, errors.New("the site has no such OAuth Client; copy its App Client ID into client_id")
-	case !strings.Contains(lowerASCII(client.GrantType), "authorization code") || !strings.Contains(lowerASCII(client.ResponseType), "code"):
+	case !strings.Contains(ascii.Lower(client.GrantType), "authorization code") || !strings.Contains(ascii.Lower(client.ResponseType), "code"):
 		return nil, fmt.Errorf("the OAuth Client %q does not use codes; set its Grant Type to Authorization Code and its Response Type to Code", client.Name)
 	}
 	return client, nil

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/net/idna"
 
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/ascii"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/fetch"
 )
 
@@ -40,7 +41,7 @@ func CanonicalURL(raw string) (string, error) {
 		return "", errors.New("the URL has a query or fragment; remove it")
 	}
 	scheme, rest, found := strings.Cut(raw, "://")
-	if scheme = lowerASCII(scheme); !found || defaultPorts[scheme] == 0 {
+	if scheme = ascii.Lower(scheme); !found || defaultPorts[scheme] == 0 {
 		return "", errors.New("not an absolute URL; it must start with https:// and a host")
 	}
 	authority, path, _ := strings.Cut(rest, "/")
@@ -131,14 +132,4 @@ func canonicalPath(path string) (string, error) {
 		}
 	}
 	return strings.TrimSuffix(pathEscape.ReplaceAllStringFunc(path, strings.ToUpper), "/"), nil
-}
-
-// lowerASCII leaves other letters alone: Unicode would turn the Kelvin sign into k.
-func lowerASCII(s string) string {
-	return strings.Map(func(c rune) rune {
-		if 'A' <= c && c <= 'Z' {
-			return c + 'a' - 'A'
-		}
-		return c
-	}, s)
 }

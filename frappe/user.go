@@ -4,6 +4,8 @@ import (
 	"context"
 	"regexp"
 	"strings"
+
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/ascii"
 )
 
 // maxAddress is the length of the longest address that mail can reach (RFC 5321).
@@ -33,7 +35,7 @@ func oneAddress(header []string) (string, bool) {
 	if len(address) > maxAddress || !bareAddress.MatchString(address) {
 		return "", false
 	}
-	return lowerASCII(address), true
+	return ascii.Lower(address), true
 }
 
 // User is an enabled user of the site.
@@ -54,7 +56,7 @@ func (s *Site) User(ctx context.Context, name string) (User, error) {
 	if name = strings.TrimSpace(name); name == "" {
 		return User{}, &Error{Reason: ReasonUserMissing}
 	}
-	user, no := s.findUser(ctx, "name", lowerASCII(name))
+	user, no := s.findUser(ctx, "name", ascii.Lower(name))
 	if no != nil {
 		return User{}, no
 	}

@@ -8,10 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/cookiejar"
-	"net/url"
 	"os"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -25,9 +22,6 @@ import (
 )
 
 const (
-	// redirectURI is registered but never visited.
-	redirectURI = "http://127.0.0.1/callback"
-
 	// What every client answers to sampling, and to the first required field of an elicitation.
 	sampled  = "a sampled answer"
 	elicited = "an elicited answer"
@@ -57,35 +51,6 @@ func mustCall(t *testing.T, c client, tool, args string) string {
 	return text
 }
 
-// browse plays the user's browser from an authorization URL until it is sent back to the client.
-func browse(ctx context.Context, start string) (*url.URL, error) {
-	jar, err := cookiejar.New(nil)
-	if err != nil {
-		return nil, err
-	}
-	browser := http.Client{Jar: jar, CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		if strings.HasPrefix(next.URL.String(), redirectURI) || len(via) >= 10 {
-			return http.ErrUseLastResponse
-		}
-		return nil
-	}}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, start, nil)
-	if err != nil {
-		return nil, err
-	}
-	resp, err := browser.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	back, err := resp.Location()
-	if err != nil || !back.Query().Has("code") {
-		page, _ := io.ReadAll(resp.Body)
-		return nil, fmt.Errorf("the sign-in ended at %s with %s, %v: %s", resp.Request.URL, resp.Status, back, page)
-	}
-	return back, nil
-}
-
 // goSDK configures the Go SDK's client.
 type goSDK struct {
 	stateless bool
@@ -105,18 +70,11 @@ func (sdk goSDK) connect(t *testing.T, endpoint string) client {
 		RequestRefreshToken: true,
 		DynamicClientRegistrationConfig: &auth.DynamicClientRegistrationConfig{Metadata: &oauthex.ClientRegistrationMetadata{
 			ClientName:              "Go client",
-			RedirectURIs:            []string{redirectURI},
+			RedirectURIs:            []string{demo.RedirectURI},
 			GrantTypes:              []string{"authorization_code", "refresh_token"},
 			TokenEndpointAuthMethod: "none",
 		}},
-		AuthorizationCodeFetcher: func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
-			back, err := browse(ctx, args.URL)
-			if err != nil {
-				return nil, err
-			}
-			q := back.Query()
-			return &auth.AuthorizationResult{Code: q.Get("code"), State: q.Get("state"), Iss: q.Get("iss")}, nil
-		},
+		AuthorizationCodeFetcher: demo.CodeFetcher(http.Client{}),
 	})
 	must(t, err)
 
@@ -196,7 +154,7 @@ func (sdk tsSDK) start(t *testing.T, endpoint string) *tsClient {
 		Redirect string `json:"redirect"`
 		Sampled  string `json:"sampled"`
 		Elicited string `json:"elicited"`
-	}{sdk, endpoint, redirectURI, sampled, elicited}))
+	}{sdk, endpoint, demo.RedirectURI, sampled, elicited}))
 	stdin, err := cmd.StdinPipe()
 	must(t, err)
 	replies, stdout, err := os.Pipe()
@@ -220,7 +178,7 @@ func (c *tsClient) do(t *testing.T, command string) (tsReply, error) {
 	must(t, c.replies.Decode(&reply))
 	switch {
 	case reply.Authorize != "":
-		back, err := browse(patient(t), reply.Authorize)
+		back, err := demo.Browse(patient(t), http.Client{}, reply.Authorize)
 		must(t, err)
 		return c.do(t, fmt.Sprintf(`{"callback":%q}`, back))
 	case reply.Error != "":

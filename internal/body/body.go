@@ -15,8 +15,8 @@ import (
 const (
 	// small bodies cost no more than their connection, and skip the budget.
 	small = 64 << 10
-	// ReadLimit is how long a client may take to send a body.
-	ReadLimit = 2 * time.Minute
+	// readLimit is how long a client may take to send a body.
+	readLimit = 2 * time.Minute
 )
 
 // The reasons why a body was not read, besides the errors of its source.
@@ -83,7 +83,7 @@ func (rd *Reader) Read(b *Body, r *http.Request, start time.Time, caller func() 
 			return nil
 		case err != nil:
 			return err
-		case time.Since(start) > ReadLimit:
+		case time.Since(start) > readLimit:
 			return ErrTooSlow
 		case len(b.data) < cap(b.data):
 		case len(b.data) < small:

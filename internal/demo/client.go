@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/cookiejar"
+	"net/url"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
@@ -12,8 +15,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 )
 
-// redirectURI is registered but never visited: the code is read off the redirect.
-const redirectURI = "http://127.0.0.1/callback"
+// RedirectURI is registered but never visited: the code is read off the redirect.
+const RedirectURI = "http://127.0.0.1/callback"
 
 // ClientConfig adjusts [Connect]. The zero value is the SDK's default client.
 type ClientConfig struct {
@@ -32,11 +35,11 @@ func Connect(ctx context.Context, endpoint string, cfg ClientConfig) (*mcp.Clien
 	client := cmp.Or(cfg.HTTPClient, http.DefaultClient)
 	handler, err := auth.NewAuthorizationCodeHandler(&auth.AuthorizationCodeHandlerConfig{
 		Client:                   client,
-		AuthorizationCodeFetcher: codeFetcher(*client),
+		AuthorizationCodeFetcher: CodeFetcher(*client),
 		DynamicClientRegistrationConfig: &auth.DynamicClientRegistrationConfig{
 			Metadata: &oauthex.ClientRegistrationMetadata{
 				ClientName:              "demo client",
-				RedirectURIs:            []string{redirectURI},
+				RedirectURIs:            []string{RedirectURI},
 				GrantTypes:              []string{"authorization_code", "refresh_token"},
 				TokenEndpointAuthMethod: "none",
 			},
@@ -50,34 +53,48 @@ func Connect(ctx context.Context, endpoint string, cfg ClientConfig) (*mcp.Clien
 		&mcp.ClientSessionOptions{ProtocolVersion: cfg.Protocol})
 }
 
-// codeFetcher plays the browser: it follows redirects until one leads back to the client.
-func codeFetcher(browser http.Client) auth.AuthorizationCodeFetcher {
+// CodeFetcher signs the SDK's client in with [Browse].
+func CodeFetcher(browser http.Client) auth.AuthorizationCodeFetcher {
+	return func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
+		back, err := Browse(ctx, browser, args.URL)
+		if err != nil {
+			return nil, err
+		}
+		q := back.Query()
+		return &auth.AuthorizationResult{Code: q.Get("code"), State: q.Get("state"), Iss: q.Get("iss")}, nil
+	}
+}
+
+// Browse plays a user's browser: it follows redirects from an authorization URL,
+// and returns the one that leads back to [RedirectURI] with a code.
+func Browse(ctx context.Context, browser http.Client, start string) (*url.URL, error) {
+	if browser.Jar == nil {
+		browser.Jar, _ = cookiejar.New(nil) // It never fails.
+	}
 	browser.CheckRedirect = func(next *http.Request, via []*http.Request) error {
-		if strings.HasPrefix(next.URL.String(), redirectURI) || len(via) >= 10 {
+		if strings.HasPrefix(next.URL.String(), RedirectURI) || len(via) >= 10 {
 			return http.ErrUseLastResponse
 		}
 		return nil
 	}
-	return func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
-		req, err := http.NewRequestWithContext(ctx, http.MethodGet, args.URL, nil)
-		if err != nil {
-			return nil, err
-		}
-		resp, err := browser.Do(req)
-		if err != nil {
-			return nil, err
-		}
-		defer resp.Body.Close()
-		back, err := resp.Location()
-		if err != nil {
-			return nil, fmt.Errorf("the issuer answered %s: %w", resp.Status, err)
-		}
-		q := back.Query()
-		if !q.Has("code") {
-			return nil, fmt.Errorf("the issuer sent no code: %q, %q", q.Get("error"), q.Get("error_description"))
-		}
-		return &auth.AuthorizationResult{Code: q.Get("code"), State: q.Get("state"), Iss: q.Get("iss")}, nil
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, start, nil)
+	if err != nil {
+		return nil, err
 	}
+	resp, err := browser.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	back, err := resp.Location()
+	if err != nil {
+		page, _ := io.ReadAll(io.LimitReader(resp.Body, 4<<10))
+		return nil, fmt.Errorf("the issuer answered %s at %s: %q", resp.Status, resp.Request.URL.Path, page)
+	}
+	if q := back.Query(); !q.Has("code") {
+		return nil, fmt.Errorf("the issuer sent no code: %q, %q", q.Get("error"), q.Get("error_description"))
+	}
+	return back, nil
 }
 
 // Text returns the text parts of a tool's result.

@@ -13,13 +13,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// MaxRuleDepth is how deeply a value may be nested for a rule to read it.
-const MaxRuleDepth = 100
+// maxRuleDepth is how deeply a value may be nested for a rule to read it.
+const maxRuleDepth = 100
 
 var (
 	errNotObject    = errors.New("not a JSON object")
 	errAmbiguousKey = errors.New("a key is repeated, differs from another only by letter case, or holds a NUL or half of a surrogate pair")
-	errTooDeep      = fmt.Errorf("nested more than %d levels deep", MaxRuleDepth)
+	errTooDeep      = fmt.Errorf("nested more than %d levels deep", maxRuleDepth)
 )
 
 func newDecoder(text []byte) *jsontext.Decoder {
@@ -52,7 +52,7 @@ func (c *keyCheck) value() error {
 		}
 		return nil
 	}
-	if c.dec.StackDepth() == MaxRuleDepth {
+	if c.dec.StackDepth() == maxRuleDepth {
 		return errTooDeep
 	}
 	_, _ = c.dec.ReadToken() // Peeked.

@@ -91,7 +91,7 @@ func checkRequest(t *testing.T, body []byte) bool {
 	if err := json.Unmarshal(body, &std); err != nil || std.Method != got.Method || !bytes.Equal(std.ID, got.ID) || !bytes.Equal(std.Params, got.Params) {
 		t.Fatalf("%q: encoding/json reads %q, %v; we read %+v", body, std, err, got)
 	}
-	if got.Method == toolsCall {
+	if got.Method == MethodCallTool {
 		var params struct {
 			Name      string
 			Arguments json.RawMessage

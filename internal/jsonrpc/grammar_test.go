@@ -76,7 +76,7 @@ func TestAnEscapeMayCrossAnyBlock(t *testing.T) {
 }
 
 func TestDepthIsCountedAsTheLibrariesDo(t *testing.T) {
-	for depth := MaxDepth - 3; depth <= MaxDepth+1; depth++ {
+	for depth := maxDepth - 3; depth <= maxDepth+1; depth++ {
 		checkGrammar(t, strings.Repeat("[", depth)+strings.Repeat("]", depth))
 		checkGrammar(t, strings.Repeat(`{"a":`, depth)+"1"+strings.Repeat("}", depth))
 	}

@@ -92,7 +92,7 @@ func (p *parser) checkKey(l level, quoted []byte) key {
 // collision, and one would only refuse the request.
 type keySet struct {
 	n      int
-	hashes [MaxMembers]uint64
+	hashes [maxMembers]uint64
 }
 
 var keySeed = maphash.MakeSeed()
@@ -101,8 +101,8 @@ func (p *parser) count(l level, hash uint64) {
 	switch s := &p.seen[l]; {
 	case slices.Contains(s.hashes[:s.n], hash):
 		p.refuse(CodeInvalidRequest, levels[l].label+" repeats a key")
-	case s.n == MaxMembers:
-		p.refuse(CodeInvalidRequest, fmt.Sprintf("%s has more than %d members", levels[l].label, MaxMembers))
+	case s.n == maxMembers:
+		p.refuse(CodeInvalidRequest, fmt.Sprintf("%s has more than %d members", levels[l].label, maxMembers))
 	default:
 		s.hashes[s.n] = hash
 		s.n++

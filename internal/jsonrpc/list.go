@@ -13,8 +13,8 @@ type Lists struct {
 	Tools, Prompts func(name string) bool
 }
 
-// ErrUnreadable is returned for a message of which we cannot tell what a client would see.
-var ErrUnreadable = errors.New("the message is not valid JSON, or its list is not an array")
+// errUnreadable is returned for a message of which we cannot tell what a client would see.
+var errUnreadable = errors.New("the message is not valid JSON, or its list is not an array")
 
 // Filter takes entries out of the tools and prompts of a message's result, or of a batch's, and
 // marks that result as private. Every other byte stays. It returns nil if there is no list.
@@ -29,7 +29,7 @@ func (l Lists) Filter(message []byte) ([]byte, error) {
 		f.message()
 	}
 	if _, err := f.dec.ReadToken(); f.failed || err != io.EOF { //nolint:errorlint // Only a bare EOF is a clean end.
-		return nil, ErrUnreadable
+		return nil, errUnreadable
 	}
 	if len(f.edits) == 0 {
 		return nil, nil

@@ -17,11 +17,17 @@ import (
 
 // Limits on a request. Lengths are in bytes, as spelled in the body.
 const (
-	MaxID      = 1024
-	MaxMethod  = 256
-	MaxName    = 64 << 10 // A resource's URI is a name too.
-	MaxMembers = 256      // Of the envelope, and of params. Arguments may have any number.
-	MaxDepth   = 10000    // The limit of jsontext and encoding/json too.
+	maxID      = 1024
+	maxMethod  = 256
+	maxName    = 64 << 10 // A resource's URI is a name too.
+	maxMembers = 256      // Of the envelope, and of params. Arguments may have any number.
+	maxDepth   = 10000    // The limit of jsontext and encoding/json too.
+)
+
+// The methods that name a tool or a prompt.
+const (
+	MethodCallTool  = "tools/call"
+	MethodGetPrompt = "prompts/get"
 )
 
 // Request is what the guard needs to know of one message from a client.
@@ -67,7 +73,7 @@ type parser struct {
 	// may come later and a syntax error takes precedence.
 	refusal *Error
 	seen    [2]keySet // By level.
-	closers [MaxDepth]byte
+	closers [maxDepth]byte
 }
 
 // release drops every reference to the body, which the pool must not keep alive.
@@ -140,8 +146,8 @@ func (p *parser) id() []byte {
 	switch {
 	case id == nil:
 		return nil
-	case len(id) > MaxID:
-		p.refuse(CodeInvalidRequest, fmt.Sprintf("id is longer than %d bytes", MaxID))
+	case len(id) > maxID:
+		p.refuse(CodeInvalidRequest, fmt.Sprintf("id is longer than %d bytes", maxID))
 		return nil
 	case id[0] != '"' && id[0] != 'n' && !isInteger(id):
 		p.refuse(CodeInvalidRequest, "id must be a string or an integer that fits 64 bits")
@@ -163,8 +169,8 @@ func (p *parser) request() Request {
 		p.refuse(CodeInvalidRequest, "the message has both a method and a result or error")
 	}
 
-	if method := p.text(p.values[keyMethod], "method", MaxMethod, CodeInvalidRequest); string(method) == toolsCall {
-		r.Method = toolsCall // Spares the usual request an allocation.
+	if method := p.text(p.values[keyMethod], "method", maxMethod, CodeInvalidRequest); string(method) == MethodCallTool {
+		r.Method = MethodCallTool // Spares the usual request an allocation.
 	} else if r.Method = string(method); r.Method == "" {
 		p.refuse(CodeInvalidRequest, "method is empty")
 	}
@@ -173,7 +179,7 @@ func (p *parser) request() Request {
 	}
 	// Rules go by the names of tools and prompts, so those cannot be left out.
 	if k, label := nameKey(r.Method); k == keyName || k != keyOther && p.values[k] != nil {
-		r.Name = string(p.text(p.values[k], label, MaxName, CodeInvalidParams))
+		r.Name = string(p.text(p.values[k], label, maxName, CodeInvalidParams))
 	}
 	return r
 }
@@ -196,12 +202,10 @@ func (p *parser) text(value []byte, label string, limit, code int) []byte {
 	return text
 }
 
-const toolsCall = "tools/call"
-
 // nameKey returns the member of params that names the target of a method, or keyOther.
 func nameKey(method string) (k key, label string) {
 	switch method {
-	case toolsCall, "prompts/get":
+	case MethodCallTool, MethodGetPrompt:
 		return keyName, "params.name"
 	case "resources/read", "resources/subscribe", "resources/unsubscribe":
 		return keyURI, "params.uri"
@@ -233,7 +237,7 @@ func syntaxError(err error) *Error {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		message += ": it ends too early"
 	case located && syntax.Err.Error() == "exceeded max depth": // jsontext does not export this error.
-		message = fmt.Sprintf("the body is nested more than %d levels deep", MaxDepth)
+		message = fmt.Sprintf("the body is nested more than %d levels deep", maxDepth)
 	case located:
 		message += fmt.Sprintf(" at byte %d", syntax.ByteOffset)
 	}

@@ -65,8 +65,8 @@ func TestArgumentsAreTheToolsBusiness(t *testing.T) {
 		"repeated keys":      `{"a":1,"a":2,"A":3}`,
 		"protocol keys":      `{"name":"x","Name":"y","method":"z","params":{"name":"w"}}`,
 		"a huge number":      `{"n":1e999}`,
-		"many distinct keys": `{` + members(10*MaxMembers) + `"z":0}`,
-		"the deepest nest":   strings.Repeat("[", MaxDepth-2) + strings.Repeat("]", MaxDepth-2),
+		"many distinct keys": `{` + members(10*maxMembers) + `"z":0}`,
+		"the deepest nest":   strings.Repeat("[", maxDepth-2) + strings.Repeat("]", maxDepth-2),
 	} {
 		t.Run(name, func(t *testing.T) {
 			got, err := ParseRequest([]byte(call(`{"arguments":` + args + `,"name":"a"}`)))
@@ -91,7 +91,7 @@ var refusals = map[string]struct {
 	"a second message":     {call(`{"name":"a"}`) + "\n" + call(`{"name":"b"}`), CodeParse, "trailing data", "1"},
 	"a byte order mark":    {"\uFEFF" + call(`{"name":"a"}`), CodeParse, "byte order mark", ""},
 	"invalid UTF-8":        {call("{\"name\":\"a\",\"arguments\":\"\xff\"}"), CodeParse, "UTF-8", ""},
-	"nesting past a limit": {call(`{"arguments":` + strings.Repeat("[", MaxDepth-1)), CodeParse, "10000 levels", "1"},
+	"nesting past a limit": {call(`{"arguments":` + strings.Repeat("[", maxDepth-1)), CodeParse, "10000 levels", "1"},
 	"a broken batch":       {`[{"id":1}`, CodeParse, "ends too early", ""},
 
 	"a batch":         {" [" + call(`{"name":"delete"}`) + "]", CodeInvalidRequest, "batches", ""},
@@ -110,19 +110,19 @@ var refusals = map[string]struct {
 	"an unknown key twice":    {call(`{"name":"a","SECRET":1,"SECRE\u0054":2}`), CodeInvalidRequest, "params repeats a key", "1"},
 	"a key cut by NUL":        {call(`{"name\u0000":"delete","name":"a"}`), CodeInvalidRequest, "NUL", "1"},
 	"a key with a surrogate":  {call(`{"name":"a","name\ud800":"delete"}`), CodeInvalidRequest, "surrogate", "1"},
-	"too many in params":      {call(`{` + members(MaxMembers) + `"name":"a"}`), CodeInvalidRequest, "more than 256 members", "1"},
-	"too many in the message": {`{` + members(MaxMembers) + `"method":"ping"}`, CodeInvalidRequest, "more than 256 members", ""},
+	"too many in params":      {call(`{` + members(maxMembers) + `"name":"a"}`), CodeInvalidRequest, "more than 256 members", "1"},
+	"too many in the message": {`{` + members(maxMembers) + `"method":"ping"}`, CodeInvalidRequest, "more than 256 members", ""},
 
 	"a method and a result": {`{"id":1,"method":"ping","result":{}}`, CodeInvalidRequest, "both", "1"},
 	"a null method":         {`{"id":1,"method":null}`, CodeInvalidRequest, "method must be a string", "1"},
 	"an empty method":       {`{"id":1,"method":""}`, CodeInvalidRequest, "empty", "1"},
 	"a method cut by NUL":   {`{"id":1,"method":"tools/call\u0000"}`, CodeInvalidRequest, "NUL", "1"},
-	"a long method":         {`{"method":"` + strings.Repeat("m", MaxMethod+1) + `"}`, CodeInvalidRequest, "longer than 256", ""},
+	"a long method":         {`{"method":"` + strings.Repeat("m", maxMethod+1) + `"}`, CodeInvalidRequest, "longer than 256", ""},
 	"params as a string":    {`{"method":"ping","params":"{}"}`, CodeInvalidRequest, "params must be", ""},
 	"an object as id":       {`{"id":{},"method":"ping"}`, CodeInvalidRequest, "id must be", ""},
 	"a fraction as id":      {`{"id":1.5,"method":"ping"}`, CodeInvalidRequest, "id must be", ""},
 	"an id past 64 bits":    {`{"id":1e30,"method":"ping"}`, CodeInvalidRequest, "id must be", ""},
-	"a long id":             {`{"id":"` + strings.Repeat("i", MaxID+1) + `","method":"ping"}`, CodeInvalidRequest, "longer than 1024", ""},
+	"a long id":             {`{"id":"` + strings.Repeat("i", maxID+1) + `","method":"ping"}`, CodeInvalidRequest, "longer than 1024", ""},
 
 	"a call without params":   {`{"id":1,"method":"tools/call"}`, CodeInvalidParams, "params.name must be a string", "1"},
 	"a call by position":      {call(`["delete"]`), CodeInvalidParams, "params.name", "1"},
@@ -131,7 +131,7 @@ var refusals = map[string]struct {
 	"a number as uri":         {`{"method":"resources/read","params":{"uri":1}}`, CodeInvalidParams, "params.uri", ""},
 	"a name with a surrogate": {call(`{"name":"SECRET\udc00"}`), CodeInvalidParams, "surrogate", "1"},
 	"a name cut by NUL":       {call(`{"name":"delete\u0000"}`), CodeInvalidParams, "NUL", "1"},
-	"a long name":             {call(`{"name":"` + strings.Repeat("n", MaxName+1) + `"}`), CodeInvalidParams, "longer than 65536", "1"},
+	"a long name":             {call(`{"name":"` + strings.Repeat("n", maxName+1) + `"}`), CodeInvalidParams, "longer than 65536", "1"},
 }
 
 func TestParseRequestRefuses(t *testing.T) {
@@ -153,8 +153,8 @@ func TestParseRequestRefuses(t *testing.T) {
 
 func TestValuesAtTheLimitsPass(t *testing.T) {
 	for _, body := range []string{
-		call(`{` + members(MaxMembers-1) + `"name":"` + strings.Repeat("n", MaxName) + `"}`),
-		`{"id":"` + strings.Repeat("i", MaxID-2) + `","method":"` + strings.Repeat("m", MaxMethod) + `"}`,
+		call(`{` + members(maxMembers-1) + `"name":"` + strings.Repeat("n", maxName) + `"}`),
+		`{"id":"` + strings.Repeat("i", maxID-2) + `","method":"` + strings.Repeat("m", maxMethod) + `"}`,
 	} {
 		if _, err := ParseRequest([]byte(body)); err != nil {
 			t.Error(err)

@@ -82,7 +82,7 @@ const (
 )
 
 // maxToken is the length of the longest id with each of its bytes spelled as \u00XX.
-const maxToken = 6 * MaxID
+const maxToken = 6 * maxID
 
 // Reset prepares for a new message, whose id is compared with the given [Request.ID].
 func (s *Scanner) Reset(id []byte) { *s = Scanner{id: id, held: s.held[:0]} }

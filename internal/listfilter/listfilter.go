@@ -16,8 +16,8 @@ import (
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/sse"
 )
 
-// MaxMessage is the size of the largest list, and of the largest event on a stream that may carry one.
-const MaxMessage = 32 << 20
+// maxMessage is the size of the largest list, and of the largest event on a stream that may carry one.
+const maxMessage = 32 << 20
 
 const (
 	eventStream  = "text/event-stream"
@@ -27,7 +27,7 @@ const (
 )
 
 var (
-	errTooLarge   = fmt.Errorf("the message is larger than %d MiB", MaxMessage>>20)
+	errTooLarge   = fmt.Errorf("the message is larger than %d MiB", maxMessage>>20)
 	errCompressed = errors.New("the answer is compressed")
 )
 
@@ -80,7 +80,7 @@ func (w *Writer) WriteHeader(status int) {
 		return
 	}
 	if size, err := strconv.Atoi(header.Get("Content-Length")); err == nil && w.mode == holding {
-		w.size = min(max(size, 0), MaxMessage)
+		w.size = min(max(size, 0), maxMessage)
 	}
 	for _, name := range [...]string{"Content-Length", "Etag", "Content-Digest", "Repr-Digest"} {
 		delete(header, name)
@@ -89,7 +89,7 @@ func (w *Writer) WriteHeader(status int) {
 	case jsonrpc.Compressed(header):
 		w.fail(errCompressed)
 	case w.mode == streaming:
-		w.events = sse.Rewriter{Out: w.ResponseWriter, Limit: MaxMessage, Rewrite: w.rewriteEvent}
+		w.events = sse.Rewriter{Out: w.ResponseWriter, Limit: maxMessage, Rewrite: w.rewriteEvent}
 		w.ResponseWriter.WriteHeader(status)
 	}
 }
@@ -127,7 +127,7 @@ func (w *Writer) Write(p []byte) (int, error) {
 		}
 		return w.held.Write(p)
 	case streaming:
-		if w.err = w.makeRoom(min(w.events.Held()+len(p), MaxMessage)); w.err == nil {
+		if w.err = w.makeRoom(min(w.events.Held()+len(p), maxMessage)); w.err == nil {
 			n, err := w.events.Write(p)
 			if w.events.Held() <= unbudgeted {
 				w.Release()
@@ -148,10 +148,10 @@ func (w *Writer) Write(p []byte) (int, error) {
 // answers never wait for each other while each holds a part of the budget.
 func (w *Writer) makeRoom(size int) (err error) {
 	switch {
-	case size > MaxMessage:
+	case size > maxMessage:
 		return errTooLarge
 	case size > unbudgeted && w.giveBack == nil:
-		w.giveBack, err = w.Reserve(2 * int64(cmp.Or(w.size, MaxMessage)))
+		w.giveBack, err = w.Reserve(2 * int64(cmp.Or(w.size, maxMessage)))
 	}
 	return err
 }

@@ -81,7 +81,7 @@ func TestWhatCannotBeFilteredIsWithheld(t *testing.T) {
 		"Python's NaN":   `{"result":{"tools":[{"name":"hidden","default":NaN}]}}`,
 		"not an array":   `{"result":{"tools":{"hidden":{}}}}`,
 		"trailing comma": `{"result":{"tools":[{"name":"hidden"},]}}`,
-		"too large":      list + strings.Repeat(" ", MaxMessage),
+		"too large":      list + strings.Repeat(" ", maxMessage),
 	} {
 		for contentType, body := range map[string]string{typeJSON: body, eventStream: "data: " + body + "\n\n"} {
 			got := answer(true, contentType, body, 32<<10)

@@ -23,17 +23,17 @@ import (
 
 // The limits of a [Table].
 const (
-	// Slots is how many look-ups run at once in each of the two lanes.
-	Slots = 32
-	// Queue is how many more may wait in each lane.
-	Queue = 4096
-	// JunkRate is how many look-ups a second may end without a good answer, after
-	// a first JunkBurst, before unknown credentials get [ErrBusy].
-	JunkRate = 50
-	// JunkBurst is how many may do so at once.
-	JunkBurst = 500
-	// KnownFor is how long a good answer keeps its credential in the known lane.
-	KnownFor = time.Hour
+	// laneSlots is how many look-ups run at once in each of the two lanes.
+	laneSlots = 32
+	// laneQueue is how many more may wait in each lane.
+	laneQueue = 4096
+	// junkRate is how many look-ups a second may end without a good answer, after
+	// a first junkBurst, before unknown credentials get [ErrBusy].
+	junkRate = 50
+	// junkBurst is how many may do so at once.
+	junkBurst = 500
+	// knownFor is how long a good answer keeps its credential in the known lane.
+	knownFor = time.Hour
 
 	// DefaultMaxBytes is the default of [Config.MaxBytes].
 	DefaultMaxBytes = 16 << 20
@@ -118,9 +118,9 @@ func New[V any](cfg Config[V]) *Table[V] {
 	}
 	return &Table[V]{
 		cfg:     cfg,
-		known:   lane{slots: make(chan struct{}, Slots)},
-		unknown: lane{slots: make(chan struct{}, Slots)},
-		junk:    rate.NewLimiter(JunkRate, JunkBurst),
+		known:   lane{slots: make(chan struct{}, laneSlots)},
+		unknown: lane{slots: make(chan struct{}, laneSlots)},
+		junk:    rate.NewLimiter(junkRate, junkBurst),
 		answers: store[V]{entries: map[digest]*entry[V]{}, limit: cmp.Or(cfg.MaxBytes, DefaultMaxBytes)},
 		flights: map[digest]*flight[V]{},
 	}
@@ -179,7 +179,7 @@ func (t *Table[V]) start(key digest, credential string, now time.Time) *flight[V
 	if t.answers.entries[key].known(now) {
 		f.lane = &t.known
 	}
-	if f.lane.flights >= Slots+Queue || t.overBudget(f.lane) {
+	if f.lane.flights >= laneSlots+laneQueue || t.overBudget(f.lane) {
 		return nil
 	}
 	f.done = make(chan struct{})

@@ -150,10 +150,10 @@ func TestAFloodIsCappedAndLeavesKnownCredentialsAlone(t *testing.T) {
 		}
 		all.Wait()
 		stats := table.Stats()
-		if most := uint64(JunkBurst + seconds*JunkRate + Slots + seconds*10 + 2); stats.Lookups > most || stats.Shed == 0 {
+		if most := uint64(junkBurst + seconds*junkRate + laneSlots + seconds*10 + 2); stats.Lookups > most || stats.Shed == 0 {
 			t.Errorf("stats: %+v; want at most %d look-ups", stats, most)
 		}
-		if s.peak > Slots+1 {
+		if s.peak > laneSlots+1 {
 			t.Errorf("%d look-ups ran at once", s.peak)
 		}
 		time.Sleep(time.Second)
@@ -165,21 +165,21 @@ func TestHangingLookupsFillOnlyTheirOwnLane(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, _ *server, table *Table[bool]) {
 		want(t, table, "good", true, nil)
 		var all sync.WaitGroup
-		for i := range Slots + Queue {
+		for i := range laneSlots + laneQueue {
 			all.Go(func() { _, _ = table.Get(t.Context(), fmt.Sprint("hang", i)) })
 		}
 		synctest.Wait()
 		want(t, table, "good", true, nil)
 		want(t, table, "good, and new", false, ErrBusy)
 		all.Wait()
-		wantLookups(t, table, Slots+2)
+		wantLookups(t, table, laneSlots+2)
 	})
 }
 
 func TestGoodCredentialsAreNotRationed(t *testing.T) {
 	inBubble(t, time.Minute, func(t *testing.T, _ *server, table *Table[bool]) {
 		var all sync.WaitGroup
-		for i := range 3 * JunkBurst {
+		for i := range 3 * junkBurst {
 			all.Go(func() { want(t, table, fmt.Sprint("good", i), true, nil) })
 		}
 		all.Wait()

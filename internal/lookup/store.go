@@ -19,7 +19,7 @@ type entry[V any] struct {
 }
 
 func newEntry[V any](a Answer[V], askedAt time.Time, ttl time.Duration) *entry[V] {
-	keep := max(ttl, KnownFor)
+	keep := max(ttl, knownFor)
 	if !a.Good {
 		ttl = min(ttl, refusalTTL)
 		keep = ttl

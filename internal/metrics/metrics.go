@@ -18,8 +18,8 @@ import (
 // may not: some SDKs answer an unknown name with one, so those get a quota of
 // their own, which cannot crowd out the others.
 const (
-	// OtherTool stands for every name that is not a label.
-	OtherTool     = "(other)"
+	// otherTool stands for every name that is not a label.
+	otherTool     = "(other)"
 	maxTools      = 256
 	maxFailedOnly = 32
 	maxToolName   = 128 // The MCP specification's limit.
@@ -70,7 +70,7 @@ func NewService(name string) *Service {
 			Buckets: []float64{.005, .025, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300},
 		}, []string{"tool"}),
 		streams: prometheus.NewGauge(prometheus.GaugeOpts{Name: "caddy_mcp_open_streams", Help: "Listening streams that are open.", ConstLabels: service}),
-		other:   tool{name: OtherTool},
+		other:   tool{name: otherTool},
 	}
 }
 

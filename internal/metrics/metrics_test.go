@@ -16,7 +16,7 @@ func TestCallersCannotGrowTheLabels(t *testing.T) {
 		for i := range 1000 {
 			s.Call(&calllog.Record{Tool: string(outcome) + strconv.Itoa(i), Outcome: outcome})
 		}
-		return testutil.CollectAndCount(s.durations) - 1 // without OtherTool
+		return testutil.CollectAndCount(s.durations) - 1 // without otherTool
 	}
 	s.Call(&calllog.Record{Tool: "\x1b[2J", Outcome: calllog.OK})
 	for _, outcome := range []calllog.Outcome{calllog.RPCError, calllog.Denied, calllog.Limited, calllog.HTTPError, calllog.Aborted, calllog.Unknown} {
@@ -31,7 +31,7 @@ func TestCallersCannotGrowTheLabels(t *testing.T) {
 		t.Errorf("after successes there are %d labels", tools)
 	}
 	s.Call(&calllog.Record{Tool: "ok7", Outcome: calllog.Denied})
-	if known, other := testutil.ToFloat64(s.calls.WithLabelValues("ok7", "denied")), testutil.ToFloat64(s.calls.WithLabelValues(OtherTool, "denied")); known != 1 || other != 1000 {
+	if known, other := testutil.ToFloat64(s.calls.WithLabelValues("ok7", "denied")), testutil.ToFloat64(s.calls.WithLabelValues(otherTool, "denied")); known != 1 || other != 1000 {
 		t.Errorf("denied: %v of a known tool, %v of others", known, other)
 	}
 }

@@ -2,8 +2,8 @@ package policy
 
 import (
 	"slices"
-	"strings"
 
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/ascii"
 	"github.com/caddymcpauth/caddy-mcp-auth/verify"
 )
 
@@ -21,25 +21,14 @@ type Emails []glob
 // NewEmails compiles patterns, in which a star matches any text.
 func NewEmails(patterns []string) (emails Emails) {
 	for _, pattern := range patterns {
-		emails = append(emails, newGlob(lowerASCII(pattern)))
+		emails = append(emails, newGlob(ascii.Lower(pattern)))
 	}
 	return emails
 }
 
 func (e Emails) match(address string) bool {
-	address = lowerASCII(address)
+	address = ascii.Lower(address)
 	return address != "" && slices.ContainsFunc(e, func(g glob) bool { return g.matches(address) })
-}
-
-// lowerASCII leaves other letters alone: Unicode would turn the Kelvin sign of
-// someone else's domain into a k.
-func lowerASCII(s string) string {
-	return strings.Map(func(c rune) rune {
-		if 'A' <= c && c <= 'Z' {
-			return c + 'a' - 'A'
-		}
-		return c
-	}, s)
 }
 
 func verifiedEmail(who *verify.Identity) string {

@@ -1,16 +1,12 @@
 package policy
 
-// The methods that tool and prompt rules are about.
-const (
-	methodCallTool  = "tools/call"
-	methodGetPrompt = "prompts/get"
-)
+import "github.com/caddymcpauth/caddy-mcp-auth/internal/jsonrpc"
 
 // specified reports whether a client may send this method in some revision of MCP, from
 // 2024-11-05 to 2026-07-28, or in its tasks extension.
 func specified(method string) bool {
 	switch method {
-	case methodCallTool, "tools/list", methodGetPrompt, "prompts/list",
+	case jsonrpc.MethodCallTool, "tools/list", jsonrpc.MethodGetPrompt, "prompts/list",
 		"initialize", "server/discover", "ping", "logging/setLevel", "completion/complete", "subscriptions/listen",
 		"resources/list", "resources/templates/list", "resources/read", "resources/subscribe", "resources/unsubscribe",
 		"tasks/get", "tasks/list", "tasks/result", "tasks/update", "tasks/cancel",

@@ -171,9 +171,9 @@ func (p *Policy) match(method, name string) (rules [2]*Rule, missing Kind) {
 // namesOf returns the rules for the names that a method takes, or nil if there are none.
 func (p *Policy) namesOf(method string) (Kind, *table) {
 	switch {
-	case method == methodCallTool && !p.tools.empty():
+	case method == jsonrpc.MethodCallTool && !p.tools.empty():
 		return Tool, &p.tools
-	case method == methodGetPrompt && !p.prompts.empty():
+	case method == jsonrpc.MethodGetPrompt && !p.prompts.empty():
 		return Prompt, &p.prompts
 	}
 	return "", nil
@@ -189,7 +189,7 @@ func (r *Rule) refuses(q question) string {
 // Lists returns which tools and prompts a caller is shown: all but those that neither more
 // scopes nor other arguments would let them use. The result is for one goroutine.
 func (p *Policy) Lists(who *verify.Identity) jsonrpc.Lists {
-	return jsonrpc.Lists{Tools: p.shown(who, methodCallTool), Prompts: p.shown(who, methodGetPrompt)}
+	return jsonrpc.Lists{Tools: p.shown(who, jsonrpc.MethodCallTool), Prompts: p.shown(who, jsonrpc.MethodGetPrompt)}
 }
 
 func (p *Policy) shown(who *verify.Identity, method string) func(string) bool {

@@ -53,7 +53,7 @@ func policyOf(t testing.TB, rules ...*Rule) *Policy {
 }
 
 func call(tool, arguments string) *jsonrpc.Request {
-	r := &jsonrpc.Request{Method: methodCallTool, Name: tool}
+	r := &jsonrpc.Request{Method: jsonrpc.MethodCallTool, Name: tool}
 	if arguments != "" {
 		r.Arguments, r.Params = []byte(arguments), fmt.Appendf(nil, `{"name":%q,"arguments":%s}`, tool, arguments)
 	}

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// MaxBuckets is how many pairs of a caller and a limit are remembered.
-	MaxBuckets = 1 << 18
+	// maxBuckets is how many pairs of a caller and a limit are remembered.
+	maxBuckets = 1 << 18
 	shards     = 256
 	// candidates is how many buckets are compared to find one to forget.
 	candidates = 32
@@ -84,7 +84,7 @@ func (s *shard) makeRoom(now time.Duration) {
 	if s.buckets == nil {
 		s.buckets = map[bucketKey]bucket{}
 	}
-	if len(s.buckets) < MaxBuckets/shards {
+	if len(s.buckets) < maxBuckets/shards {
 		return
 	}
 	var victim bucketKey

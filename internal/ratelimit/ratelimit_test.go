@@ -65,7 +65,7 @@ func TestConcurrentRequestsShareOneBudget(t *testing.T) {
 func TestACrowdNeitherGrowsMemoryNorFreesALimitedCaller(t *testing.T) {
 	l, limit := Limiter{Local: NewCounters()}, NewLimit("a", 3, 100*time.Hour)
 	taken(l, 3, "ann", limit)
-	for i := range 2 * MaxBuckets {
+	for i := range 2 * maxBuckets {
 		if taken(l, 1, strconv.Itoa(i), limit) != 1 {
 			t.Fatalf("caller %d was refused", i)
 		}
@@ -74,7 +74,7 @@ func TestACrowdNeitherGrowsMemoryNorFreesALimitedCaller(t *testing.T) {
 	for i := range l.Local.shards {
 		buckets += len(l.Local.shards[i].buckets)
 	}
-	if again := taken(l, 1, "ann", limit); buckets > MaxBuckets || again != 0 {
+	if again := taken(l, 1, "ann", limit); buckets > maxBuckets || again != 0 {
 		t.Errorf("%d buckets, and %d more calls passed", buckets, again)
 	}
 }
