@@ -32,7 +32,10 @@ func registerDirective(name string, newHandler func() directive) {
 		if err := handler.UnmarshalCaddyfile(h.Dispenser); err != nil {
 			return nil, err
 		}
-		return h.NewRoute(nil, handler), nil
+		// An empty matcher set admits every request, and keeps Caddy from merging
+		// this route with its neighbours. Of a named route that was merged into
+		// one, Caddy 2.11.9 keeps the first handler alone.
+		return h.NewRoute(caddy.ModuleMap{}, handler), nil
 	})
 	httpcaddyfile.RegisterDirectiveOrder(name, httpcaddyfile.After, "encode")
 }

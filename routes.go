@@ -3,6 +3,7 @@ package mcpauth
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 
@@ -10,6 +11,8 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 	"go.uber.org/zap"
+
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/assertion"
 )
 
 // checkRoutes looks at where the handler stands among the others. The routes
@@ -32,9 +35,16 @@ func (h *Handler) checkRoutes(ctx caddy.Context, _ settings) {
 				h.log.Warn("another mcp_auth comes first and takes the token off, so this one refuses everyone; give each a handle block of its own")
 			}
 		}
-		if h.metadataHidden(ctx, servers) {
-			h.log.Warn("a path matcher hides the resource's metadata, so clients cannot sign in; add mcp_discovery to the site, outside its handle blocks",
-				zap.String("url", h.resource.MetadataURL()))
+		warnIfHidden := func(url, loss string) {
+			if h.isHidden(ctx, servers, url) {
+				h.log.Warn("a path matcher hides "+loss+"; add mcp_discovery to the site, outside its handle blocks", zap.String("url", url))
+			}
+		}
+		if url := h.resource.MetadataURL(); url != "" {
+			warnIfHidden(url, "the resource's metadata, so clients cannot sign in")
+		}
+		if h.Assertion {
+			warnIfHidden(h.resource.Origin()+assertion.KeysPath, "the assertion's key set, so the upstream cannot fetch it")
 		}
 		return nil
 	})
@@ -67,12 +77,17 @@ func (p *placement) walk(routes caddyhttp.RouteList, guarded bool) bool {
 				inRoute = true
 			}
 		}
-		if len(route.MatcherSets) == 0 && route.Group == "" {
+		if takesAll(route) {
 			guarded = inRoute
 		}
 	}
 	p.last = p.last || last == caddyhttp.MiddlewareHandler(p.h)
 	return guarded
+}
+
+func takesAll(route caddyhttp.Route) bool {
+	isEmpty := func(set caddyhttp.MatcherSet) bool { return len(set) == 0 }
+	return route.Group == "" && (len(route.MatcherSets) == 0 || slices.ContainsFunc(route.MatcherSets, isEmpty))
 }
 
 // siteOf returns the route for h's host names or, if it has none, all such routes.
@@ -104,14 +119,15 @@ func matcherOf[M caddyhttp.RequestMatcherWithError](set caddyhttp.MatcherSet) (m
 	return m, found
 }
 
-// metadataHidden reports a path matcher that keeps clients from the metadata.
-// Caddy would answer them with an empty 200.
-func (h *Handler) metadataHidden(ctx caddy.Context, app *caddyhttp.App) bool {
-	probe, err := http.NewRequestWithContext(context.WithValue(ctx, caddy.ReplacerCtxKey, caddy.NewReplacer()), http.MethodGet, h.resource.MetadataURL(), nil)
-	if err != nil || h.resource.MetadataURL() == "" {
+// isHidden reports a path matcher that keeps a well-known URL from h. Caddy would
+// answer it with an empty 200.
+func (h *Handler) isHidden(ctx caddy.Context, app *caddyhttp.App, url string) bool {
+	probe, err := http.NewRequestWithContext(context.WithValue(ctx, caddy.ReplacerCtxKey, caddy.NewReplacer()), http.MethodGet, url, nil)
+	if err != nil {
 		return false
 	}
 	var hidden, served bool
+	var named map[string]*caddyhttp.Route
 	var walk func(routes caddyhttp.RouteList, pathFits, hostFits bool)
 	walk = func(routes caddyhttp.RouteList, pathFits, hostFits bool) {
 		for _, route := range routes {
@@ -121,6 +137,12 @@ func (h *Handler) metadataHidden(ctx caddy.Context, app *caddyhttp.App) bool {
 				switch handler := handler.(type) {
 				case *caddyhttp.Subroute:
 					walk(handler.Routes, pathFits, hostFits)
+				case *caddyhttp.Invoke:
+					if invoked := named[handler.Name]; invoked != nil {
+						delete(named, handler.Name) // It may invoke itself.
+						walk(caddyhttp.RouteList{*invoked}, pathFits, hostFits)
+						named[handler.Name] = invoked
+					}
 				case *Handler, *Discovery:
 					hidden = hidden || handler == caddyhttp.MiddlewareHandler(h) && !pathFits
 					served = served || pathFits && hostFits
@@ -129,6 +151,7 @@ func (h *Handler) metadataHidden(ctx caddy.Context, app *caddyhttp.App) bool {
 		}
 	}
 	for _, server := range app.Servers {
+		named = maps.Clone(server.NamedRoutes)
 		walk(server.Routes, true, true)
 	}
 	return hidden && !served

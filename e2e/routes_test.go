@@ -46,13 +46,33 @@ func TestHiddenMetadataIsWarnedOfAtLoad(t *testing.T) {
 		return strings.ReplaceAll(block, "{{url}}", "https://"+host)
 	}
 	part := r.part("handle", "a", r.issuer)
-	r.start(t, site("hidden.test", part)+
+	named := strings.NewReplacer("handle /a/*", "&(g)", "{{url}}", "https://named.test").Replace(part)
+	r.start(t, named+"\n"+site("named.test", "handle /a/* {\ninvoke g\n}")+
+		site("hidden.test", part)+
+		site("keys.test", "handle /a/* {\nmcp_auth {\nresource {{url}}/a/mcp\nassertion\ntoken ci "+staticToken+"\n}\n}")+
 		site("discovered.test", part, "mcp_discovery")+
 		site("whole.test", strings.Replace(part, "/a/*", "", 1))+
 		site("listed.test", "@mcp path /a/* /.well-known/*", strings.Replace(part, "/a/*", "@mcp", 1)))
 	r.Stop(t)
 	warnings := r.Stderr.Lines(`"warn"`, "mcp_discovery")
-	if len(warnings) != 1 || !strings.Contains(warnings[0], "https://hidden.test"+metadataPath+"/a/mcp") {
-		t.Errorf("warnings: %q", warnings)
+	equal(t, "warnings", len(warnings), 3)
+	contains(t, "the warnings", strings.Join(warnings, "\n"), "https://hidden.test"+metadataPath+"/a/mcp",
+		"https://named.test"+metadataPath+"/a/mcp", "https://keys.test/.well-known/mcp-auth/jwks")
+}
+
+func TestANamedRouteKeepsTheGuardAndItsNeighbours(t *testing.T) {
+	t.Parallel()
+	r := guarded(t)
+	guard, proxy := "mcp_auth {\nresource {{url}}/mcp\ntoken ci "+staticToken+"\n}\n", "reverse_proxy "+r.upstream.Addr+"\n"
+	for named, afterwards := range map[string]string{
+		guard:                            proxy,
+		"encode gzip\n" + guard:          proxy,
+		"mcp_discovery\n" + guard:        proxy,
+		guard + proxy:                    "",
+		"header X-A b\n" + guard + proxy: "",
+	} {
+		r.Reload(t, "&(g) {\n"+named+"}\n{{url}} {\ninvoke g\n"+afterwards+"}")
+		r.refused(t, 401, "POST", "/mcp", testbed.ToolCall("x"))
+		r.Call(t, staticToken, "x").Want(t, 200, "done")
 	}
 }
