@@ -7,7 +7,6 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/assertion"
-	"github.com/caddymcpauth/caddy-mcp-auth/internal/credential"
 	"github.com/caddymcpauth/caddy-mcp-auth/wellknown"
 )
 
@@ -48,7 +47,7 @@ func (d *Discovery) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddy
 		return next.ServeHTTP(w, r)
 	}
 	// Clients copy the query of the MCP URL to their probes.
-	if credential.TakeQuery(r) != nil || sentQueryToken(r) {
+	if _, sent := takeQueryTokens(r); sent {
 		return d.log.withQueryToken(w, r, func(w http.ResponseWriter) (bool, error) { return false, d.answer(w, r, path, next) })
 	}
 	return d.answer(w, r, path, next)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -13,11 +14,17 @@ import (
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/credential"
 )
 
-// sentQueryToken reports whether the URL that Caddy would log has a token,
-// which an earlier rewrite may have taken out of r.
-func sentQueryToken(r *http.Request) bool {
-	_, tokens := credential.SplitQuery(clientRequest(r).URL.RawQuery)
-	return tokens != nil
+// takeQueryTokens removes the tokens from r's query and returns them. sent says
+// that the client's own URL had one, even if a rewrite has since dropped it.
+func takeQueryTokens(r *http.Request) (tokens []string, sent bool) {
+	tokens = credential.TakeQuery(r)
+	// Caddy keeps that URL for FastCGI's REQUEST_URI and for placeholders.
+	original := clientRequest(r)
+	if credential.TakeQuery(&original) == nil {
+		return tokens, tokens != nil
+	}
+	r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer).Set("http.request.orig_uri", original.RequestURI)
+	return tokens, true
 }
 
 // served is how a request went, for its redacted entry.

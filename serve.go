@@ -19,10 +19,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	x := &exchange{h: h, r: r, start: time.Now()}
 	r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer).Map(x.placeholder)
 
-	queryTokens := credential.TakeQuery(r)
+	queryTokens, sent := takeQueryTokens(r)
 	x.credential = credential.Take(r.Header, queryTokens)
 	x.credential.Email = forward.Strip(r.Header)
-	if queryTokens == nil && !sentQueryToken(r) {
+	if !sent {
 		return x.serve(w, next)
 	}
 	return h.log.withQueryToken(w, r, func(w http.ResponseWriter) (bool, error) {

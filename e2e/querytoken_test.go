@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"net"
 	"net/http"
+	"net/http/fcgi"
 	"strings"
 	"testing"
 
@@ -96,4 +98,21 @@ func TestTheAnswerToAQueryTokenIsPrivate(t *testing.T) {
 	t.Parallel()
 	r := guarded(t, "allow_query_token")
 	equal(t, "Cache-Control", r.Get(t, "/mcp?token="+staticToken).Want(t, 200).Header.Values("Cache-Control"), []string{"private"})
+}
+
+func TestAQueryTokenIsTakenOffTheOriginalURLToo(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	check(t, err)
+	defer listener.Close()
+	go func() {
+		_ = fcgi.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			fmt.Fprintf(w, "<%s> <%s>", req.URL.RequestURI(), req.Header.Get("X-Original"))
+		}))
+	}()
+	r.start(t, strings.Replace(r.site("allow_query_token"), r.upstream.Addr+" {", listener.Addr().String()+` {
+		transport fastcgi
+		header_up X-Original "{http.request.orig_uri} {http.request.orig_uri.query} {uri}"`, 1))
+	r.Get(t, "/mcp?token="+staticToken+"&z=1").Want(t, 200, "</mcp?z=1> </mcp?z=1 z=1 /mcp?z=1>")
 }
