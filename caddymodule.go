@@ -173,6 +173,7 @@ func (h *Handler) provisionResource(_ caddy.Context, s settings) {
 func (s settings) scopes(option string, l List) []string {
 	scopes := s.list(option, l)
 	s.in(option).check(wellknown.CheckScopes(scopes))
+	s.noCommas(option, scopes)
 	return scopes
 }
 

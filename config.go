@@ -1,6 +1,17 @@
 package mcpauth
 
-import "encoding/json"
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/go-json-experiment/json/jsontext"
+)
 
 // Token is a static bearer token, for automations and emergencies.
 type Token struct {
@@ -47,4 +58,27 @@ type CallLog struct {
 
 	// Any Caddy log writer. Default: stdout.
 	WriterRaw json.RawMessage `json:"writer,omitempty" caddy:"namespace=caddy.logging.writers inline_key=output"`
+}
+
+// mayBeNull matches the places where null is as harmless as an empty value, or
+// is not ours to judge.
+var mayBeNull = regexp.MustCompile(`^/(allowed_origins|tokens/\d+/secret$|frappe/|health/fields/|call_log/writer/)`)
+
+// UnmarshalJSON refuses null, which would pass for an absent option. It is what
+// tools such as jq make of an unset variable.
+func (h *Handler) UnmarshalJSON(data []byte) error {
+	decoder := jsontext.NewDecoder(bytes.NewReader(data), jsontext.AllowDuplicateNames(true))
+	for {
+		token, err := decoder.ReadToken()
+		if errors.Is(err, io.EOF) {
+			type options Handler // without this method
+			return caddy.StrictUnmarshalJSON(data, (*options)(h))
+		}
+		if err != nil {
+			return err
+		}
+		if at := string(decoder.StackPointer()); token.Kind() == 'n' && !mayBeNull.MatchString(at) {
+			return fmt.Errorf("%s: is null; give it a value, or remove the option", strings.TrimPrefix(at, "/"))
+		}
+	}
 }

@@ -83,6 +83,8 @@ func TestUnsafeConfigDoesNotLoad(t *testing.T) {
 		{"argument on a flag", minimal + "allow_query_token false", "allow_query_token", "write: allow_query_token"},
 		{"short token", minimal + "token ci s3cr3t-0", "ci", "16"},
 		{"token without a name", minimal + "token " + secret, "token", "<name> <secret>"},
+		{"token and name swapped", minimal + "token " + secret + " ci", "token number 1", "name first"},
+		{"token and long name swapped", minimal + "token " + secret + " automation-nightly-job", "token number 1", "name first"},
 		{"token with a third word", minimal + "token ci x " + secret, "token", "<name> <secret>"},
 		{"token named oauth", minimal + "token oauth " + secret, "oauth", "name"},
 		{"tokens share a name", minimal + "token ci " + secret + "\ntoken ci " + secret + "2", "ci", "name"},
@@ -93,6 +95,9 @@ func TestUnsafeConfigDoesNotLoad(t *testing.T) {
 		{"huge secret file", minimal + "token ci {file." + file(t, strings.Repeat("x", 1<<20+1)) + "}", "token ci", "1 MiB"},
 		{"scope with a space", minimal + `scopes "a b"`, "scopes", "one by one"},
 		{"list with commas", minimal + "scopes read, write", "scopes", "spaces alone"},
+		{"list with commas alone", minimal + "scopes read,write", "scopes", "spaces alone"},
+		{"addresses with commas", minimal + "allow {\nemails a@example.com,b@example.com\n}", "emails", "spaces alone"},
+		{"domain for an address", minimal + "allow {\nemails example.com\n}", "emails", "*@example.com"},
 		{"origin with a path", minimal + "allowed_origins https://claude.ai/app", "allowed_origins", "without a path"},
 		{"origin with a wildcard", minimal + "allowed_origins https://*.example.com", "allowed_origins", "wildcard"},
 		{"zero max_body", minimal + "max_body 0", "max_body", "like 4MiB"},
@@ -148,12 +153,20 @@ func TestJSONConfig(t *testing.T) {
 	if err := validate(t, handler(`"max_body":1048576,"issuers":[{"url":"https://a.example","timeout":2000000000,"leeway":0}]`)); err != nil {
 		t.Errorf("numbers for a size and durations: %v", err)
 	}
+	if err := validate(t, handler(issuer+`"allowed_origins":null,"tokens":[{"name":"ci","secret":null}],"health":{"fields":{"a":null}}`)); err != nil {
+		t.Errorf("null where it lifts nothing: %v", err)
+	}
 	for members, want := range map[string]string{
-		issuer + `"scopes":[]`:    "scopes: is empty",
-		issuer + `"service":""`:   "service: is empty",
-		issuer + `"scope":["a"]`:  `unknown field "scope"`,
-		`"issuers":[{}]`:          "issuer: missing",
-		`"tokens":[{"secret":1}]`: "name: missing",
+		issuer + `"scopes":[]`:                                          "scopes: is empty",
+		issuer + `"scopes":null`:                                        "scopes: is null",
+		issuer + `"allow":null`:                                         "allow: is null",
+		issuer + `"tools":[{"names":["*"],"when":null}]`:                "tools/0/when: is null",
+		issuer + `"tools":[{"names":["*"],"deny":null}]`:                "tools/0/deny: is null",
+		`"issuers":[{"url":"https://a.example","clients":null}]`:        "issuers/0/clients: is null",
+		issuer + `"service":""`:                                         "service: is empty",
+		issuer + `"scope":["a"]`:                                        `unknown field "scope"`,
+		`"issuers":[{}]`:                                                "issuer: missing",
+		`"tokens":[{"secret":1}]`:                                       "name: missing",
 		issuer + `"call_log":{"off":true,"writer":{"output":"stdout"}}`: "keep one",
 	} {
 		t.Run(want, func(t *testing.T) { wantError(t, validate(t, handler(members)), want) })

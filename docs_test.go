@@ -50,6 +50,8 @@ func setVariables(t *testing.T, config string) {
 			value = "redis://localhost:6379"
 		case strings.Contains(name, "URL"), strings.Contains(name, "ISSUER"), strings.Contains(name, "ORIGINS"):
 			value = "https://auth.example.com"
+		case strings.Contains(name, "EMAILS"):
+			value = "*@example.com"
 		case strings.Contains(name, "MODE"):
 			value = "trusted_header"
 		}

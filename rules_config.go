@@ -151,9 +151,7 @@ func (r *ruleSet) read(s settings, kind policy.Kind, configured []Rule) (rules [
 		}
 		rule := &policy.Rule{Kind: kind, Names: s.list(string(kind), c.Names), Deny: c.Deny}
 		s := s.in(rule.String())
-		if slices.ContainsFunc(rule.Names, func(name string) bool { return strings.Contains(name, ",") }) {
-			s.fail("names", "a name has a comma; separate names with spaces alone")
-		}
+		s.noCommas("names", rule.Names)
 		if c.Deny && (!c.empty() || c.RateLimit != nil) {
 			s.fail("deny", "refuses everyone, so it stands alone; to refuse some callers, remove it and give the conditions that the others meet")
 		}
@@ -167,8 +165,13 @@ func (r *ruleSet) read(s settings, kind policy.Kind, configured []Rule) (rules [
 }
 
 func (h *Handler) conditions(s settings, c Conditions, compile func(string) (*policy.Expression, error)) policy.Conditions {
+	emails := s.list("emails", c.Emails)
+	s.noCommas("emails", emails)
+	if slices.ContainsFunc(emails, func(glob string) bool { return !strings.ContainsAny(glob, "@*") }) {
+		s.fail("emails", "a value matches no address; for a whole domain, write *@example.com")
+	}
 	read := policy.Conditions{
-		Scopes: s.scopes("scopes", c.Scopes), Groups: s.list("groups", c.Groups), Emails: policy.NewEmails(s.list("emails", c.Emails)),
+		Scopes: s.scopes("scopes", c.Scopes), Groups: s.list("groups", c.Groups), Emails: policy.NewEmails(emails),
 		Subjects: s.list("subjects", c.Subjects), Clients: s.list("clients", c.Clients),
 		Issuers: s.list("issuers", c.Issuers), Via: s.list("via", c.Via),
 	}

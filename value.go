@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -175,6 +176,14 @@ func (s settings) items(option, item string) []string {
 		s.fail(option, "a value ends in a comma; separate values with spaces alone")
 	}
 	return []string{text}
+}
+
+// noCommas is for lists in which a comma can only be meant as a separator.
+// Groups and subjects are not such: they may be LDAP names.
+func (s settings) noCommas(option string, items []string) {
+	if slices.ContainsFunc(items, func(item string) bool { return strings.Contains(item, ",") }) {
+		s.fail(option, "a value has a comma; separate values with spaces alone")
+	}
 }
 
 // duration returns a positive duration, or 0 when absent.

@@ -33,6 +33,13 @@ type StaticToken struct {
 // String returns the name alone, which keeps the secret out of messages.
 func (t StaticToken) String() string { return t.Name }
 
+// swapped reports a secret in the place of the name, which errors and logs show.
+func (t StaticToken) swapped() bool {
+	const madeLength = 32 // Tokens that a program made are at least this long.
+	name, secret := len(t.Name), len(t.Secret)
+	return secret < MinStaticLength && name >= MinStaticLength || secret < name && name >= madeLength
+}
+
 // Static matches tokens against a fixed list, of which it keeps only digests.
 // It is safe for concurrent use. A nil Static matches nothing.
 type Static struct {
@@ -44,7 +51,11 @@ type Static struct {
 // and the remedy, never the secret.
 func NewStatic(tokens []StaticToken) (*Static, error) {
 	s := &Static{}
-	for _, t := range tokens {
+	for i, t := range tokens {
+		if t.swapped() {
+			return nil, fmt.Errorf("token number %d: its name looks more like a secret than its value does; "+
+				"put the name first, and give it a value of %d characters or more that is longer than the name", i+1, MinStaticLength)
+		}
 		if err := s.add(t); err != nil {
 			return nil, fmt.Errorf("token %q: %w", t.Name, err)
 		}
