@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -60,7 +61,7 @@ func (p *parser) parse(line []byte) lineKind {
 	switch {
 	case err == nil && p.isCall && !p.time.IsZero():
 		return callLine
-	case p.isCall, err != nil && looksLikeCall(line, object):
+	case p.isCall, err != nil && looksLikeCall(line, object), isRecast(line):
 		if bytes.Count(line, []byte(`"ts"`)) > 1 {
 			p.time = time.Time{} // Lines have run together, and the others may be later.
 		}
@@ -76,6 +77,15 @@ func looksLikeCall(line, object []byte) bool {
 	n := min(len(object), len(start))
 	return n > 1 && string(object[:n]) == start[:n] || bytes.Contains(line, []byte(`"query":true`)) ||
 		bytes.Contains(line, []byte(`"event":"tools/call"`))
+}
+
+var recast = regexp.MustCompile(`"event\\*":\s*\\*"tools/call|"query\\*":\s*true`)
+
+// isRecast recognizes a call's line that was indented, or put inside another object as Docker and
+// log shippers do. Caddy's own entries are left out, since anyone can put such text in them.
+func isRecast(line []byte) bool {
+	return (bytes.Contains(line, []byte(`"event`)) || bytes.Contains(line, []byte(`"query`))) &&
+		!bytes.Contains(line, []byte(`"logger":"http.`)) && recast.Match(line)
 }
 
 func (p *parser) object(text []byte) error {

@@ -91,7 +91,7 @@ func (s *Stats) read(source *Source, r io.Reader) error {
 	}
 }
 
-// decompress goes by the first bytes (RFC 1952 2.3.1, RFC 8878 3.1.1), since standard input has no name.
+// decompress goes by the first bytes (RFC 1952 2.3.1, RFC 8878 3.1.1 and 3.1.2), since standard input has no name.
 func decompress(r *bufio.Reader) (io.ReadCloser, error) {
 	magic, err := r.Peek(4)
 	switch {
@@ -99,7 +99,7 @@ func decompress(r *bufio.Reader) (io.ReadCloser, error) {
 		return nil, err
 	case bytes.HasPrefix(magic, []byte{0x1f, 0x8b}):
 		return gzip.NewReader(r)
-	case bytes.HasPrefix(magic, []byte{0x28, 0xb5, 0x2f, 0xfd}):
+	case bytes.HasPrefix(magic, []byte{0x28, 0xb5, 0x2f, 0xfd}), len(magic) == 4 && magic[0]>>4 == 5 && string(magic[1:]) == "\x2a\x4d\x18":
 		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 		if err != nil {
 			return nil, fmt.Errorf("zstd: %w", err)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -41,6 +42,7 @@ func TestOneLogInManyFormsGivesOneReport(t *testing.T) {
 		"two gzip members":    gzipped(first) + gzipped(second),
 		"zstd":                zstded(clean),
 		"two zstd frames":     zstded(first) + zstded(second),
+		"pzstd":               "\x50\x2a\x4d\x18\x04\x00\x00\x00size" + zstded(clean),
 		"CRLF and blanks":     "\n \t" + strings.ReplaceAll(clean, "\n", " \r\n\r\n"),
 		"no last line ending": strings.TrimSpace(clean),
 		"byte order mark":     "\ufeff" + clean,
@@ -65,7 +67,10 @@ func TestLinesThatAreNoCallsAreCounted(t *testing.T) {
 		want Source
 	}{
 		"an access entry":    {`{"level":"info","ts":1.5,"request":{"headers":{"Mcp-Method":["tools/call"]}}}` + "\n", other},
-		"a nested call":      {`{"log":` + strings.TrimSpace(good) + "}\n", other},
+		"a nested call":      {`{"log":` + strings.TrimSpace(good) + "}\n", damaged},
+		"Docker's own file":  {`{"log":` + strconv.Quote(good) + "}\n", damaged},
+		"an indented call":   {`  "event": "tools/call",` + "\n", damaged},
+		"a caller's text":    {`{"level":"warn","logger":"http.handlers.mcp_auth","user_agent":` + strconv.Quote(good) + "}\n", other},
 		"plain text":         {"listening on {port}\n", other},
 		"deep nesting":       {`{"a":` + strings.Repeat("[", 100000) + "\n", other},
 		"a long line":        {strings.Repeat("x", 3*maxLine) + "\n", other},
