@@ -179,7 +179,9 @@ func (p *parser) request() Request {
 	}
 	// Rules go by the names of tools and prompts, so those cannot be left out.
 	if k, label := nameKey(r.Method); k == keyName || k != keyOther && p.values[k] != nil {
-		r.Name = string(p.text(p.values[k], label, maxName, CodeInvalidParams))
+		if r.Name = string(p.text(p.values[k], label, maxName, CodeInvalidParams)); r.Name == "" && k == keyName {
+			p.refuse(CodeInvalidParams, "params.name is empty")
+		}
 	}
 	return r
 }

@@ -125,6 +125,7 @@ var refusals = map[string]struct {
 	"a long id":             {`{"id":"` + strings.Repeat("i", maxID+1) + `","method":"ping"}`, CodeInvalidRequest, "longer than 1024", ""},
 
 	"a call without params":   {`{"id":1,"method":"tools/call"}`, CodeInvalidParams, "params.name must be a string", "1"},
+	"an empty name":           {call(`{"name":""}`), CodeInvalidParams, "params.name is empty", "1"},
 	"a call by position":      {call(`["delete"]`), CodeInvalidParams, "params.name", "1"},
 	"a name in an array":      {call(`{"name":["delete"]}`), CodeInvalidParams, "params.name", "1"},
 	"a prompt without a name": {`{"method":"prompts/get","params":{}}`, CodeInvalidParams, "params.name", ""},
