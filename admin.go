@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -79,7 +81,10 @@ func describe(w http.ResponseWriter, r *http.Request) error {
 		if servers := h.resource.AuthorizationServers(); servers != nil {
 			d.Issuer = &servers[0]
 		}
-		all = append(all, d)
+		// Caddy copies a site's handlers for each of its ports.
+		if !slices.ContainsFunc(all, func(other description) bool { return reflect.DeepEqual(other, d) }) {
+			all = append(all, d)
+		}
 	}
 	w.Header().Set("Content-Type", "application/json")
 	return json.NewEncoder(w).Encode(all)

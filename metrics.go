@@ -15,6 +15,13 @@ type metricsKey string
 func (h *Handler) provisionMetrics(ctx caddy.Context, s settings) {
 	name := h.resource.Name()
 	h.metrics, _ = share(&h.held, metricsKey(name), func() (*metrics.Service, error) { return metrics.NewService(name), nil }, nil)
+	if h.AllowQueryToken {
+		for _, t := range h.Tokens {
+			if s.mayBeEmpty("secret", t.Secret) != "" {
+				h.metrics.ExpectQueryToken(s.text("name", t.Name))
+			}
+		}
+	}
 	for _, collector := range []prometheus.Collector{h.metrics, metrics.StateFunc(h.app.state)} {
 		// Each config has a registry of its own, and several handlers.
 		err := ctx.GetMetricsRegistry().Register(collector)

@@ -68,6 +68,15 @@ func (r *rig) metric(t *testing.T, parts ...string) float64 {
 	return -1
 }
 
+func TestDescribeListsASiteWithTwoPortsOnce(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.start(t, strings.Replace(r.site(), "{{url}} {", "{{url}}, http://"+testbed.Addr(t)+" {", 1))
+	var all []object
+	r.Admin(t, "GET", "/mcp-auth/describe", "").Want(t, 200).Decode(t, &all)
+	equal(t, "handlers", len(all), 1)
+}
+
 func TestMetricsCountAcrossHandlersAndReloads(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -77,6 +86,7 @@ func TestMetricsCountAcrossHandlersAndReloads(t *testing.T) {
 	r.upstream.On("made-up", testbed.JSON(200, `{"jsonrpc":"2.0","id":1,"error":{"code":-32602,"message":"unknown tool"}}`))
 	r.upstream.On("/stream", steps(nil))
 
+	equal(t, "query token uses before the first", r.metric(t, "caddy_mcp_query_token_requests_total", `token="ci"`), 0)
 	r.Call(t, r.jwt, "search").Want(t, 200)
 	r.Reload(t, config)
 	r.Post(t, "/mcp?token="+staticToken, testbed.ToolCall("search")).Want(t, 200)

@@ -2,6 +2,14 @@
 groups:
   - name: mcp_auth
     rules:
+      # After a failed reload, the admin API's /metrics lacks every series below.
+      - alert: CaddyReloadFailed
+        expr: caddy_config_last_reload_successful == 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Caddy refused a config. Mend it, and run caddy reload --force."
+
       - alert: MCPCallLogLosingLines
         expr: increase(caddy_mcp_log_write_failures_total[10m]) > 0
         labels:

@@ -116,6 +116,10 @@ func (s *Service) toolOf(r *calllog.Record) *tool {
 // Refusal counts a refusal. The reason must come from a closed set.
 func (s *Service) Refusal(reason string) { s.refusals.WithLabelValues(reason).Inc() }
 
+// ExpectQueryToken starts the named token's count at 0. Prometheus sees no
+// increase in a series that begins at 1.
+func (s *Service) ExpectQueryToken(name string) { s.queryTokens.WithLabelValues(name) }
+
 // QueryToken counts a request that signed in with the named token in its URL.
 func (s *Service) QueryToken(name string) { s.queryTokens.WithLabelValues(name).Inc() }
 
