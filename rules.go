@@ -58,10 +58,17 @@ func (x *exchange) checkRules() *refusal {
 	if no == nil {
 		return x.checkLimits(decision.Rules)
 	}
-	if no.challenge && r.stepUpInResult && x.expectsToolResult() {
-		no.status, no.content, no.challenge = http.StatusOK, stepUpResult(x.message.ID, no.message, x.h.challenge(no)), false
+	if x.expectsToolResult() {
+		r.stepUp(no, x.message.ID)
 	}
 	return no
+}
+
+// stepUp turns a challenge into the call's result, if the config asks for that.
+func (r *ruleSet) stepUp(no *refusal, id []byte) {
+	if no.challenge && r.stepUpInResult {
+		no.status, no.content, no.challenge = http.StatusOK, stepUpResult(id, no.message, r.h.challenge(no)), false
+	}
 }
 
 // withRuleScopes adds the scopes of the message's rule to an earlier challenge
@@ -156,6 +163,7 @@ func (r *ruleSet) explain(who *verify.Identity, tool string, arguments []byte) (
 	}
 	decision := r.policy.Decide(who, &call)
 	if no := r.refusal(who, decision, reasonRule); no != nil {
+		r.stepUp(no, call.ID)
 		return no, no.hint
 	}
 	var deciding []string

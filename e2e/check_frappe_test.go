@@ -25,7 +25,6 @@ func TestCheckFrappeOAuth(t *testing.T) {
 	r := startFrappeOAuth(t, frappetest.Config{})
 	r.upstream.Otherwise(demo.NewServer(demo.ServerConfig{}))
 
-	// The tokens are opaque, so there are no keys.
 	checkRun(t, r.Resource, r.site.Token(r.Resource, nil)).ends(t, 0, 1).
-		has(t, "ok issuer", r.issuer).has(t, "ok pkce").has(t, "WARN keys", "Frappe").has(t, "ok tools")
+		has(t, "ok issuer", r.issuer).has(t, "ok pkce").has(t, "WARN registration").has(t, "ok keys", "Frappe").has(t, "ok tools")
 }

@@ -30,7 +30,7 @@ func TestVerifyAgreesWithTheHandler(t *testing.T) {
 		"static":       {staticToken, "search", "{}", 200, []string{"it is the static token ci"}},
 		"junk":         {"junk", "search", "{}", 401, []string{"FAIL malformed"}},
 		"audience":     {token("aud", "https://else\x1b[2Jwhere"), "search", "{}", 401, []string{"ok iss", "FAIL aud", `else\x1b[2Jwhere`, "want " + r.Resource}},
-		"expired":      {token("exp", 1), "search", "{}", 401, []string{"ok aud", "FAIL exp"}},
+		"expired":      {token("exp", 1), "search", "{}", 401, []string{"ok aud", "FAIL exp", "got good until 1970-01-01T00:01:01Z", "want good at 20"}},
 		"scope":        {token("scope", "other"), "search", "{}", 403, []string{"FAIL scope", "got other", "want read"}},
 		"allow":        {token("email", "a@else.example"), "search", "{}", 403, []string{"FAIL allow", "a@else.example"}},
 		"group":        {good, "delete_all", "{}", 403, []string{"FAIL rule", "tool delete_*"}},
@@ -72,4 +72,30 @@ func TestVerifyPicksAHandlerAndTouchesNoLog(t *testing.T) {
 	if _, err := os.Stat(log); !os.IsNotExist(err) {
 		t.Errorf("the call log was created: %v", err)
 	}
+}
+
+func TestVerifyKnowsAStepUpInTheResult(t *testing.T) {
+	t.Parallel()
+	const token = "größer-als-sechzehn-zeichen"
+	r := guarded(t, "token other "+token, "step_up result", "tool * {\nscopes write\n}")
+	config := testbed.File(t, "caddy.json", r.Admin(t, "GET", "/config/", "").Want(t, 200).Body)
+	verify := func(token string, args ...string) testbed.Result {
+		return testbed.Run(t, append([]string{"mcp-auth", "verify", "-c", config}, args...), testbed.Stdin(token))
+	}
+	r.Call(t, r.jwt, "x").Want(t, 200, "isError")
+	result := verify(r.jwt, "--tool", "x")
+	contains(t, "the report", result.Stdout, "refuses this with a tool error (scope)")
+	equal(t, "exit status", result.Code, 1)
+
+	r.Get(t, "/mcp", testbed.Bearer(token)).Want(t, 200)
+	contains(t, "the report on a token outside ASCII", verify(token).Stdout, "accepts")
+}
+
+func TestVerifySaysHowToTellTwinsApart(t *testing.T) {
+	t.Parallel()
+	site := func(host string) string {
+		return host + " {\nmcp_auth {\nresource https://a.example/mcp\ntoken " + host + " " + staticToken + "\n}\n}\n"
+	}
+	config := testbed.File(t, "Caddyfile", site("a.example")+site("b.example"))
+	contains(t, "the error", testbed.Run(t, []string{"mcp-auth", "verify", "-c", config}, testbed.Stdin(staticToken)).Stderr, "its own service")
 }

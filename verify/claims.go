@@ -111,12 +111,19 @@ func (c claims) lifetime(now time.Time, leeway time.Duration, needExp bool) (not
 
 func checkLifetime(now, notBefore, expires time.Time) error {
 	if now.After(expires) && !expires.IsZero() {
-		return refuse(ReasonExp, "")
+		return untimely(ReasonExp, "until", expires, now)
 	}
 	if now.Before(notBefore) {
-		return refuse(ReasonNbf, "compare the clocks of this machine and the issuer")
+		return untimely(ReasonNbf, "from", notBefore, now)
 	}
 	return nil
+}
+
+func untimely(reason Reason, side string, bound, now time.Time) error {
+	return &Error{
+		Reason: reason, Got: "good " + side + " " + bound.UTC().Format(time.RFC3339), Want: "good at " + now.UTC().Format(time.RFC3339),
+		Hint: "if the token is fresh, compare the clocks of this machine and the issuer",
+	}
 }
 
 // numericDate converts seconds since 1970 (RFC 7519 section 2). It clamps them

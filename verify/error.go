@@ -80,7 +80,8 @@ func (r Reason) Unavailable() bool { return r == ReasonJWKS || r == ReasonIntros
 type Error struct {
 	Reason Reason
 	// Got is the token's value and Want the accepted ones, for [ReasonIss],
-	// [ReasonAud] and [ReasonClient]. Each is cut to about 512 bytes.
+	// [ReasonAud] and [ReasonClient], each cut to about 512 bytes. For
+	// [ReasonExp] and [ReasonNbf] they are its limit, with leeway, and the time.
 	Got, Want string
 	// Hint names the likely cause or the remedy. It holds nothing from the token.
 	Hint string

@@ -114,8 +114,15 @@ func checkRegistration(meta *wellknown.IssuerMetadata) Step {
 	case strings.HasSuffix(meta.RegistrationEndpoint, "/oauth2/v1/clients"):
 		// Whether an endpoint is open shows only by registering, so this goes by Okta's path.
 		return warn(name, "%s looks like Okta's endpoint, which needs an API key", meta.RegistrationEndpoint).fix(remedy)
+	case isFrappe(meta):
+		return warn(name, "clients that register with Frappe are bound to no resource, so mcp_auth refuses their tokens").
+			fix("Enter the id of the bound client in the MCP client.")
 	}
 	return pass(name, "dynamic registration is offered")
+}
+
+func isFrappe(meta *wellknown.IssuerMetadata) bool {
+	return strings.HasSuffix(meta.TokenEndpoint, "/frappe.integrations.oauth2.get_token")
 }
 
 // checkScopes only makes notes, as an issuer need not list every scope (RFC 8414 section 2).
@@ -146,6 +153,9 @@ func (w *walk) checkScopes(meta *wellknown.IssuerMetadata) {
 // checkKeys looks where mcp_auth does: at jwks_uri in any of the issuer's documents, else at /jwks.
 func (w *walk) checkKeys(ctx context.Context, issuer string, meta *wellknown.IssuerMetadata) Step {
 	const name = "keys"
+	if isFrappe(meta) {
+		return pass(name, "none are needed, since Frappe's tokens are opaque")
+	}
 	url := meta.JWKSURI
 	if url == "" {
 		finder := wellknown.IssuerFinder{Timeout: w.cfg.Timeout, Transport: w.transport, Require: hasKeys}
@@ -168,7 +178,7 @@ func (w *walk) checkKeys(ctx context.Context, issuer string, meta *wellknown.Iss
 	switch {
 	case err != nil && guessed:
 		return warn(name, "the issuer publishes no jwks_uri, and has no keys at %s", url).
-			fix("That is fine with opaque tokens (introspection, Frappe) or jwks_file. Otherwise add to the issuer's block:").line("jwks_uri <url>")
+			fix("That is fine with introspection or jwks_file. Otherwise add to the issuer's block:").line("jwks_uri <url>")
 	case err != nil:
 		return w.missing(name, url, err, "Without keys no JWT can be verified. Mend the issuer, or add to its block:", "jwks_uri <url>")
 	case set.Len() == 0:

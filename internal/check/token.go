@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/caddymcpauth/caddy-mcp-auth/verify"
 )
 
 // claims is what a JWT says of itself. Nothing is verified: it only serves to
@@ -76,6 +78,12 @@ func (w *walk) refusedToken(a *answer) []Step {
 	steps := c.faults(time.Now())
 	if w.metadata != nil {
 		steps = append(w.mismatches(c), steps...)
+	}
+	isOurs := func(r verify.Reason) bool {
+		return r.Description() == parseChallenge(a.header).params["error_description"]
+	}
+	if len(steps) == 0 && slices.ContainsFunc(verify.JWTChecks(), isOurs) {
+		return []Step{refused.fix(`Caddy's "request refused" log entry names the remedy, and so does caddy mcp-auth verify.`)}
 	}
 	if len(steps) == 0 {
 		return []Step{refused.fix(`Its iss, aud and exp give no reason. Caddy's "request refused" log entry has it. If there is no such entry, the 401 is the MCP server's own: turn its sign-in off, or send it a credential from reverse_proxy:`).

@@ -47,7 +47,7 @@ is sent to <url> alone and is never printed. The exit status is 1 if a step fail
 			return errors.New("--timeout must be above zero")
 		}
 		if cfg.Origin != "" {
-			if _, err := cors.New([]string{cfg.Origin}); err != nil {
+			if cfg.Origin, err = cors.Serialize(cfg.Origin); err != nil {
 				return fmt.Errorf("--origin: %w", err)
 			}
 		}

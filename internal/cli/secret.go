@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/caddymcpauth/caddy-mcp-auth/verify"
 )
@@ -26,8 +28,8 @@ func readToken(source io.Reader) (string, error) {
 		return "", fmt.Errorf("the input is over %d KiB, which no token is", limit>>10)
 	case len(words) != 1:
 		return "", fmt.Errorf("expected one token, but the input has %d words", len(words))
-	case strings.ContainsFunc(words[0], func(c rune) bool { return c < ' ' || c > '~' }):
-		return "", errors.New("the token has characters outside ASCII; save it as plain UTF-8 text")
+	case !utf8.ValidString(words[0]) || strings.ContainsFunc(words[0], func(c rune) bool { return !unicode.IsPrint(c) }):
+		return "", errors.New("the token has invisible characters or another encoding; save it as plain UTF-8 text")
 	}
 	return words[0], nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -160,9 +161,12 @@ func printVerdict(out io.Writer, v Verdict) error {
 			row("", "good until", who.Expires.UTC().Format(time.RFC3339))
 		}
 	}
-	if v.Accepted {
+	switch {
+	case v.Accepted:
 		_, _ = fmt.Fprintf(w, "\n%s accepts this.\n", v.Resource)
-	} else {
+	case v.Status == http.StatusOK:
+		_, _ = fmt.Fprintf(w, "\n%s refuses this with a tool error (%s).\n", v.Resource, v.Reason)
+	default:
 		_, _ = fmt.Fprintf(w, "\n%s refuses this with %d (%s).\n", v.Resource, v.Status, v.Reason)
 	}
 	return w.Flush()

@@ -52,6 +52,8 @@ func loadJudge(file, adapter, wanted string, judgeOf JudgeOf) (Judge, error) {
 		return nil, unloadable
 	case resources == nil:
 		return nil, errors.New("the config has no mcp_auth handler")
+	case len(matches) > 1 && len(slices.Compact(slices.Sorted(slices.Values(resources)))) < len(resources):
+		return nil, fmt.Errorf("handlers share a resource and a service name; give each its own service, and choose one with --resource: %s", strings.Join(resources, ", "))
 	case len(matches) != 1:
 		return nil, fmt.Errorf("choose one handler with --resource, by its URL or service name: %s", strings.Join(resources, ", "))
 	}

@@ -38,7 +38,7 @@ type Policy struct {
 func New(origins []string) (*Policy, error) {
 	p := &Policy{}
 	for _, origin := range origins {
-		serialized, err := serialize(origin)
+		serialized, err := Serialize(origin)
 		if err != nil {
 			return nil, err
 		}
@@ -47,8 +47,8 @@ func New(origins []string) (*Policy, error) {
 	return p, nil
 }
 
-// serialize spells an origin as browsers send it (RFC 6454 section 6.2).
-func serialize(origin string) (string, error) {
+// Serialize spells an origin as browsers send it (RFC 6454 section 6.2).
+func Serialize(origin string) (string, error) {
 	if origin == Any {
 		return origin, nil
 	}
