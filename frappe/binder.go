@@ -71,6 +71,9 @@ func CarriesSecrets(r *http.Request) bool {
 // Serve answers a request, or passes it to next. A [*Refusal] that it returns
 // has been written, and is for the log; any other error is next's.
 func (b *Binder) Serve(w http.ResponseWriter, r *http.Request, next Next) error {
+	if r.URL.Path == authorizePath && r.Method == http.MethodGet {
+		next = backFromLogin(next)
+	}
 	var err error
 	switch path, post := r.URL.Path, r.Method == http.MethodPost; {
 	case path == metadataPath:
