@@ -52,6 +52,8 @@ func TestFrappeUserCommand(t *testing.T) {
 	contains(t, "blank", run(2, "user", " "), "MCP_USER_IDENTITY_MISSING")
 	contains(t, "Guest", run(2, "user", "Guest"), "MCP_USER_NOT_FOUND")
 	contains(t, "disabled", run(2, "user --json "+frappetest.Bob, frappetest.Alice), `"code": "MCP_USER_DISABLED"`)
+	contains(t, "key without the role", runFrappe(t, site, 1, "user "+frappetest.Bob,
+		"FRAPPE_API_KEY="+frappetest.PlainKey, "FRAPPE_API_SECRET="+frappetest.APISecret), "MCP Auth Verifier")
 	site.Fail("", 502, "")
 	contains(t, "site down", run(1, "user", frappetest.Alice), "502")
 }

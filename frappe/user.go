@@ -73,6 +73,9 @@ var userFields = []string{"name", "email", "enabled"}
 // findUser returns the only user whose name or email is exactly value.
 func (s *Site) findUser(ctx context.Context, field, value string) (User, *Error) {
 	rows, err := list[userRow](ctx, s, docUser, userFields, equals(field, value))
+	if err == nil && len(rows) == 0 { // A key without its role gets the same answer.
+		err = s.checkReadsUsers(ctx)
+	}
 	if err != nil {
 		return User{}, unavailable(err)
 	}

@@ -246,6 +246,17 @@ func TestStartupTellsAMissingRoleFromASmallSite(t *testing.T) {
 	}
 }
 
+func TestAKeyThatLostItsRoleIsNoVerdictOnAUser(t *testing.T) {
+	site := fake.New(t, fake.Config{}).Bind(t, resource)
+	v := newVerifier(t, site, frappe.TrustedHeader)
+	wantReason(t, v, frappe.ReasonUserDisabled, sharedSecret, fake.Bob)
+	site.Withdraw(frappe.VerifierRole, fake.Users)
+	_, err := v.Verify(t.Context(), sharedSecret, []string{fake.Bob})
+	if reasonOf(err) != frappe.ReasonUnavailable || !strings.Contains(err.Error(), frappe.VerifierRole) {
+		t.Errorf("got %v", err)
+	}
+}
+
 // holdLookUps keeps token look-ups at the site until release is called.
 func holdLookUps(t *testing.T, site *fake.Site, n int64) (release func()) {
 	gate := make(chan struct{})

@@ -231,6 +231,13 @@ func (s *Site) Rights(role, doctype string) []string {
 	return s.rights(role, doctype)
 }
 
+// Withdraw removes a role's rule for a doctype.
+func (s *Site) Withdraw(role, doctype string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.rules[doctype] = slices.DeleteFunc(s.rules[doctype], func(rule Row) bool { return rule["role"] == role })
+}
+
 // Calls counts the requests so far whose call starts with prefix.
 func (s *Site) Calls(prefix string) (n int) {
 	s.mu.Lock()
