@@ -143,6 +143,9 @@ func isForbidden(err error) bool {
 
 var errNotFrappe = errors.New("the answer is not Frappe's; check the site's URL")
 
+// readMethods begins the path of get, get_list and their like, which change nothing.
+const readMethods = "/api/method/frappe.client.get"
+
 // post sends args as JSON, which keeps tokens out of the site's access log.
 func post[A any](ctx context.Context, s *Site, path string, args A) ([]byte, error) {
 	body, err := json.Marshal(args)
@@ -154,6 +157,11 @@ func post[A any](ctx context.Context, s *Site, path string, args A) ([]byte, err
 		return nil, err
 	}
 	req.Header = s.header.Clone()
+	if strings.HasPrefix(path, readMethods) {
+		// This is not sent, but has net/http repeat a call whose idle connection
+		// the site was just closing. A write may have happened, and is not repeated.
+		req.Header["Idempotency-Key"] = nil
+	}
 	resp, err := s.client.Do(req)
 	if err != nil {
 		return nil, err
