@@ -284,6 +284,17 @@ func TestClientAuthenticationWorksAsAdvertised(t *testing.T) {
 	f.wantToken(issued, frappe.ReasonInactive)
 }
 
+func TestRevokingARefreshTokenTakesTheClientID(t *testing.T) {
+	f := boundFront(t, fake.Config{})
+	issued := f.exchange(f.code())
+	if got := f.send("POST", "revoke_token", url.Values{"token": {issued.Refresh}}, nil); got.status != http.StatusForbidden {
+		t.Errorf("got %+v, want the site's refusal", got)
+	}
+	f.wantToken(issued, accepted)
+	f.send("POST", "revoke_token", url.Values{"token": {issued.Refresh}, "client_id": {fake.Client}}, nil)
+	f.wantToken(issued, frappe.ReasonInactive)
+}
+
 func TestBindingOffOnlyFixesAuthentication(t *testing.T) {
 	for _, key := range []string{"", fake.VerifierKey} {
 		f := newFront(t, fake.New(t, fake.Config{}).Bind(t, resource), func(c *frappe.BinderConfig) {

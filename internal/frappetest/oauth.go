@@ -58,6 +58,10 @@ func (s *Site) oauth(endpoint string, r *request) reply {
 	case "get_token":
 		return s.token(r)
 	case "revoke_token":
+		// Without client_id, the client is that of the row named like the token, whatever the hint.
+		if !r.Form.Has("client_id") && s.find(Tokens, "access_token", s.stored(r.Form.Get("token"))) == nil {
+			return s.missing()
+		}
 		field := "access_token"
 		if r.Form.Get("token_type_hint") == "refresh_token" {
 			field = "refresh_token"
@@ -112,7 +116,7 @@ func (s *Site) token(r *request) reply {
 		source["validity"], source["modified"] = "Invalid", s.stamp()
 	case "refresh_token":
 		if source = s.find(Tokens, "refresh_token", s.stored(form.Get("refresh_token"))); source["status"] != "Active" {
-			return map[int]reply{15: noSuchDoc, 16: forbidden}[s.cfg.Version]
+			return s.missing()
 		}
 	case "password":
 		source = Row{"user": form.Get("username"), "scopes": form.Get("scope")}
@@ -128,6 +132,9 @@ func (s *Site) token(r *request) reply {
 		"access_token": access, "refresh_token": refresh, "expires_in": row["expires_in"], "token_type": "Bearer", "scope": row["scopes"],
 	}}
 }
+
+// missing is what a guest gets for a document that does not exist.
+func (s *Site) missing() reply { return map[int]reply{15: noSuchDoc, 16: forbidden}[s.cfg.Version] }
 
 func (s *Site) stored(token string) string {
 	if s.cfg.Hashed {
