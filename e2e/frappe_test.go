@@ -222,3 +222,13 @@ func TestFrappeConsumerGetsOnlyVerifiedAddresses(t *testing.T) {
 	r.Call(t, as(nil), "search").Want(t, 403)
 	r.wantNoSecretLogged(t)
 }
+
+func TestFrappeLearnsTheSchemeOnlyFromATrustedProxy(t *testing.T) {
+	t.Parallel()
+	for want, env := range map[string][]string{"https": nil, "http": {"FRAPPE_TRUSTED_PROXIES=192.0.2.1"}} {
+		site := testbed.NewUpstream(t)
+		r := startFrappe(t, "oauth", frappetest.New(t, frappetest.Config{}), testbed.Addr(t), append(env, "FRAPPE_UPSTREAM="+site.Addr)...)
+		testbed.Send(t, testbed.NewRequest(t, "GET", r.issuer+"/login", "", "X-Forwarded-Proto: https"))
+		equal(t, "scheme", site.Last(t).Header.Get("X-Forwarded-Proto"), want)
+	}
+}
