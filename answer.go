@@ -7,6 +7,7 @@ import (
 	"github.com/caddymcpauth/caddy-mcp-auth/calllog"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/cors"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/credential"
+	"github.com/caddymcpauth/caddy-mcp-auth/internal/lateflush"
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/sse"
 )
 
@@ -19,6 +20,14 @@ type answer struct {
 	body    io.Writer // where the upstream's bytes go from then on
 	watcher calllog.Watcher
 	stream  *stream // set where the answer may be a listening stream
+
+	begun       bool // something was written or flushed
+	headerFlush lateflush.Pending
+}
+
+func (a *answer) Header() http.Header {
+	a.headerFlush.Finish() // It must not run beside a change of the trailers.
+	return a.ResponseWriter.Header()
 }
 
 func (a *answer) WriteHeader(status int) {
@@ -56,6 +65,9 @@ func (a *answer) WriteHeader(status int) {
 
 func (a *answer) Write(p []byte) (int, error) {
 	a.WriteHeader(http.StatusOK)
+	if a.begun = true; a.headerFlush.Cancel() {
+		defer a.Flush()
+	}
 	// The line goes out before the result's last byte does.
 	if a.x.owesLine && a.watcher.Scan(p) {
 		a.x.writeLine(a.watcher.Outcome(false), a.status)
@@ -66,6 +78,12 @@ func (a *answer) Write(p []byte) (int, error) {
 // FlushError is what [http.ResponseController] calls.
 func (a *answer) FlushError() error {
 	a.WriteHeader(http.StatusOK)
+	if a.x.owesLine && !a.begun {
+		a.begun = true
+		a.headerFlush.Start(a.ResponseWriter)
+		return nil
+	}
+	a.headerFlush.Cancel()
 	return http.NewResponseController(a.ResponseWriter).Flush()
 }
 

@@ -87,6 +87,7 @@ func (x *exchange) forward(w http.ResponseWriter, next caddyhttp.Handler) (err e
 
 // finish writes the line of a call whose result never passed by.
 func (x *exchange) finish(cut bool, err error) {
+	x.answer.headerFlush.Finish()
 	if !x.owesLine {
 		return
 	}

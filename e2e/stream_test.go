@@ -3,7 +3,9 @@ package e2e
 import (
 	"bufio"
 	"compress/gzip"
+	"errors"
 	"io"
+	"net/http"
 	"testing"
 
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/testbed"
@@ -62,4 +64,24 @@ func TestACallInFlightOutlivesAReload(t *testing.T) {
 		t.Fatalf("lines: %v, want one", calls)
 	}
 	wantOutcome(t, calls[0], "ok")
+}
+
+// The header's flush waits a turn for the result, and must not meet the end of the handler.
+func TestAStreamThatEndsWithItsHeaderKeepsItsTrailer(t *testing.T) {
+	t.Parallel()
+	r := guarded(t)
+	r.upstream.Otherwise(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Trailer", "X-End")
+		testbed.WriteEvents(w)
+		w.Header().Set("X-End", "yes")
+	}))
+	const calls = 200
+	for range calls {
+		resp, err := http.DefaultClient.Do(testbed.NewRequest(t, "POST", r.Resource, testbed.ToolCall("x"), testbed.Bearer(r.jwt)))
+		check(t, err)
+		_, err = io.Copy(io.Discard, resp.Body)
+		check(t, errors.Join(err, resp.Body.Close()))
+		equal(t, "trailer", resp.Trailer.Get("X-End"), "yes")
+	}
+	wantOutcome(t, r.Calls(t, calls)[calls-1], "aborted")
 }
