@@ -53,6 +53,8 @@ const (
 	proxySettings   = requestBuffers + idleConnections
 )
 
+var plainBare, plainDefaults = bare.lacking("plain bare", proxySettings), defaults.lacking("plain mcp_auth", proxySettings)
+
 func (a arm) lacking(name, settings string) arm {
 	a.name, a.without = name, settings
 	return a

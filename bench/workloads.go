@@ -56,9 +56,9 @@ var workloads = []workload{
 	largeResult("json-quoted", jsonType, quotedJSON),
 	largeResult("sse-prose", eventStream, prose),
 	largeResult("sse-base64", eventStream, base64Text),
+	small("plain", "Small calls, EdDSA: both arms without any setting", nil, plainBare, plainDefaults),
 	small("settings", "Small calls, 128 at once: bare without each setting, and both arms without any", func(w *workload) { w.connections = 128 },
-		bare.lacking("no buffers", requestBuffers), bare.lacking("32 idle", idleConnections),
-		bare.lacking("plain bare", proxySettings), defaults.lacking("plain mcp_auth", proxySettings)),
+		bare.lacking("no buffers", requestBuffers), bare.lacking("32 idle", idleConnections), plainBare, plainDefaults),
 	small("two-cores", "Small calls, EdDSA, the proxy on two cores", func(w *workload) { w.twoCores = true }, defaults),
 }
 
