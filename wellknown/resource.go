@@ -93,7 +93,7 @@ func ParsePublicURL(raw string) (*url.URL, error) {
 		return nil, errors.New("the URL holds a user name or password; remove it")
 	case strings.ContainsAny(raw, "?#"):
 		return nil, errors.New("the URL has a query or fragment; remove it")
-	case strings.ContainsFunc(raw, notTokenChar):
+	case strings.ContainsFunc(raw+u.Host, notTokenChar), strings.Contains(u.Host, "%"): // Host is decoded.
 		return nil, fmt.Errorf("%q has a space, quote, backslash or non-ASCII character; percent-encode the path, and write the host in punycode", raw)
 	case u.Scheme == "http" && !fetch.IsLoopback(u.Hostname()):
 		return nil, fmt.Errorf("%s is plain http off loopback; use https", raw)

@@ -13,7 +13,7 @@ import (
 var bearerChallenge = regexp.MustCompile(`^Bearer \w+="[ !#-\[\]-~]*"(, \w+="[ !#-\[\]-~]*")*$`)
 
 func FuzzResource(f *testing.F) {
-	for _, raw := range []string{"https://a.example", "https://a.example:8443/a%2Fb/", "http://[::1]:1//mcp", "https://a.example/a,b=c"} {
+	for _, raw := range []string{"https://a.example", "https://a.example:8443/a%2Fb/", "http://[::1]:1//mcp", "https://a.example/a,b=c", "https://b%C3%BCcher.example", "https://a%25b"} {
 		f.Add(raw, "said \"no\"\r\n\\")
 	}
 	f.Fuzz(func(t *testing.T, raw, description string) {
