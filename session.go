@@ -47,11 +47,13 @@ func (x *exchange) checkSession() *refusal {
 func restoreMessageURL(r *http.Request, hidden *url.URL, otherParameters string) {
 	r.URL.RawQuery = strings.Trim(hidden.RawQuery+"&"+otherParameters, "&")
 	if hidden.Path != "" {
-		// The upstream named a public path, so strip what handle_path has.
+		// The upstream named a public path, so strip or add what a rewrite has.
 		public := clientRequest(r).URL
 		path := public.ResolveReference(hidden).Path
 		if prefix, stripped := strings.CutSuffix(public.Path, r.URL.Path); stripped {
 			path = strings.TrimPrefix(path, prefix)
+		} else if prefix, added := strings.CutSuffix(r.URL.Path, public.Path); added && !strings.HasPrefix(path, prefix+"/") {
+			path = prefix + path
 		}
 		r.URL.Path, r.URL.RawPath = path, ""
 	}

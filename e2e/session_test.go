@@ -111,11 +111,13 @@ func TestUnusableStorageGivesNoSession(t *testing.T) {
 // messageURL opens an HTTP+SSE stream whose upstream names that endpoint.
 func (r *rig) messageURL(t *testing.T, path, token, endpoint string, events <-chan string) (*testbed.Stream, string) {
 	t.Helper()
-	r.upstream.On("/sse", func(w http.ResponseWriter, req *http.Request) {
-		w.Header().Set("Content-Type", "text/event-stream")
-		_, _ = io.WriteString(w, "event: endpoint\r\ndata: "+endpoint+"\r\n\r\n")
-		steps(events)(w, req)
-	})
+	for _, at := range []string{"/sse", "/api/sse"} {
+		r.upstream.On(at, func(w http.ResponseWriter, req *http.Request) {
+			w.Header().Set("Content-Type", "text/event-stream")
+			_, _ = io.WriteString(w, "event: endpoint\r\ndata: "+endpoint+"\r\n\r\n")
+			steps(events)(w, req)
+		})
+	}
 	stream := r.Open(t, "GET", path, "", testbed.Bearer(token))
 	_, url, _ := strings.Cut(stream.Event(t), "data: ")
 	if url = strings.TrimSpace(url); strings.HasPrefix(url, "?") {
@@ -157,5 +159,16 @@ func TestAMessageURLSurvivesHandlePath(t *testing.T) {
 		_, url := r.messageURL(t, "/notes/sse", r.jwt, endpoint, nil)
 		r.Post(t, url, testbed.ToolCall("own"), testbed.Bearer(r.jwt)).Want(t, 200)
 		equal(t, "the upstream's URL", r.upstream.Last(t).URI, want)
+	}
+}
+
+func TestAMessageURLSurvivesAnAddedPrefix(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.start(t, withDirectives(r.site(), "rewrite * /api{uri}"))
+	for _, endpoint := range []string{"m/1", "/m/1", "/api/m/1"} {
+		_, url := r.messageURL(t, "/sse", r.jwt, endpoint, nil)
+		r.Post(t, url, testbed.ToolCall("own"), testbed.Bearer(r.jwt)).Want(t, 200)
+		equal(t, "the upstream's URL for "+endpoint, r.upstream.Last(t).URI, "/api/m/1")
 	}
 }
