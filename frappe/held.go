@@ -51,6 +51,7 @@ func (h *held) decode(v any) bool {
 }
 
 func (h *held) release(w http.ResponseWriter) {
+	w.Header().Del("Server") // As a proxy does on the answers that it writes itself.
 	for name, values := range h.header {
 		w.Header()[name] = append(w.Header()[name], values...)
 	}

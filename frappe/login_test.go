@@ -57,3 +57,12 @@ func TestOtherRedirectsStayAsTheyAre(t *testing.T) {
 		}
 	}
 }
+
+func TestAHeldAnswerDropsTheProxysServerHeader(t *testing.T) {
+	w := httptest.NewRecorder()
+	w.Header().Set("Server", "Caddy")
+	boundFront(t, fake.Config{}).handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "http://inner.test"+authorization(fake.Client), nil))
+	if w.Code != http.StatusFound || w.Header().Get("Server") == "Caddy" {
+		t.Errorf("got %d, Server %q", w.Code, w.Header()["Server"])
+	}
+}
