@@ -28,14 +28,17 @@ type directive interface {
 // registerDirective registers a handler that takes no matcher.
 func registerDirective(name string, newHandler func() directive) {
 	httpcaddyfile.RegisterDirective(name, func(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) {
+		// Caddy 2.11.9 keeps only the first handler of a named route without matchers,
+		// and skips its handle blocks where their group's number is also the site's.
+		if h.IsNamedRoute() {
+			return nil, h.Errf("%s cannot stand in a named route, where Caddy may silently leave it out; "+
+				"make the route a snippet, (name) { … }, and write import in place of invoke", name)
+		}
 		handler := newHandler()
 		if err := handler.UnmarshalCaddyfile(h.Dispenser); err != nil {
 			return nil, err
 		}
-		// An empty matcher set admits every request, and keeps Caddy from merging
-		// this route with its neighbours. Of a named route that was merged into
-		// one, Caddy 2.11.9 keeps the first handler alone.
-		return h.NewRoute(caddy.ModuleMap{}, handler), nil
+		return h.NewRoute(nil, handler), nil
 	})
 	httpcaddyfile.RegisterDirectiveOrder(name, httpcaddyfile.After, "encode")
 }

@@ -3,13 +3,11 @@ package mcpauth
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 	"go.uber.org/zap"
 
 	"github.com/caddymcpauth/caddy-mcp-auth/internal/assertion"
@@ -25,11 +23,13 @@ func (h *Handler) checkRoutes(ctx caddy.Context, _ settings) {
 			return nil
 		}
 		for _, server := range servers.Servers {
-			p := placement{h: h}
-			p.walk(siteOf(h, server.Routes), false)
-			if p.last && p.openProxy {
-				return fmt.Errorf("%s: nothing follows mcp_auth in its block, and a reverse_proxy of the site can be reached without it; "+
-					"put mcp_auth and then its reverse_proxy in one block", h.resource.URL())
+			p := place(h, server)
+			if p.guardsNothing && p.openProxy {
+				return fmt.Errorf("%s: no server follows mcp_auth in its block, and a reverse_proxy of the site can be reached without it; "+
+					"put mcp_auth and then its reverse_proxy in one block, and give mcp_auth no order line", h.resource.URL())
+			}
+			if p.tooLate {
+				h.log.Warn("a reverse_proxy comes before mcp_auth, and is open to everyone; if that is not meant, remove mcp_auth's order line, or move it up in its route block")
 			}
 			if p.behindAnother {
 				h.log.Warn("another mcp_auth comes first and takes the token off, so this one refuses everyone; give each a handle block of its own")
@@ -48,61 +48,6 @@ func (h *Handler) checkRoutes(ctx caddy.Context, _ settings) {
 		}
 		return nil
 	})
-}
-
-// placement is what a walk through a site's routes shows about one handler.
-type placement struct {
-	h             *Handler
-	found         bool
-	last          bool // no handler follows it in its own routes
-	behindAnother bool
-	openProxy     bool // some request reaches a reverse_proxy without meeting an mcp_auth
-}
-
-// walk returns whether every request that comes out of routes has met an mcp_auth.
-func (p *placement) walk(routes caddyhttp.RouteList, guarded bool) bool {
-	var last caddyhttp.MiddlewareHandler
-	for _, route := range routes {
-		inRoute := guarded
-		for _, last = range route.Handlers {
-			switch handler := last.(type) {
-			case *caddyhttp.Subroute:
-				inRoute = p.walk(handler.Routes, inRoute)
-			case *reverseproxy.Handler:
-				p.openProxy = p.openProxy || !inRoute
-			case *Handler:
-				if handler == p.h {
-					p.found, p.behindAnother = true, inRoute
-				}
-				inRoute = true
-			}
-		}
-		if takesAll(route) {
-			guarded = inRoute
-		}
-	}
-	p.last = p.last || last == caddyhttp.MiddlewareHandler(p.h)
-	return guarded
-}
-
-func takesAll(route caddyhttp.Route) bool {
-	isEmpty := func(set caddyhttp.MatcherSet) bool { return len(set) == 0 }
-	return route.Group == "" && (len(route.MatcherSets) == 0 || slices.ContainsFunc(route.MatcherSets, isEmpty))
-}
-
-// siteOf returns the route for h's host names or, if it has none, all such routes.
-func siteOf(h *Handler, routes caddyhttp.RouteList) (site caddyhttp.RouteList) {
-	for _, route := range routes {
-		p := placement{h: h}
-		p.walk(caddyhttp.RouteList{route}, false)
-		switch {
-		case !slices.ContainsFunc(route.MatcherSets, has[*caddyhttp.MatchHost]):
-			site = append(site, route)
-		case p.found:
-			return caddyhttp.RouteList{route}
-		}
-	}
-	return site
 }
 
 func has[M caddyhttp.RequestMatcherWithError](set caddyhttp.MatcherSet) bool {
@@ -127,7 +72,7 @@ func (h *Handler) isHidden(ctx caddy.Context, app *caddyhttp.App, url string) bo
 		return false
 	}
 	var hidden, served bool
-	var named map[string]*caddyhttp.Route
+	var named namedRoutes
 	var walk func(routes caddyhttp.RouteList, pathFits, hostFits bool)
 	walk = func(routes caddyhttp.RouteList, pathFits, hostFits bool) {
 		for _, route := range routes {
@@ -138,11 +83,7 @@ func (h *Handler) isHidden(ctx caddy.Context, app *caddyhttp.App, url string) bo
 				case *caddyhttp.Subroute:
 					walk(handler.Routes, pathFits, hostFits)
 				case *caddyhttp.Invoke:
-					if invoked := named[handler.Name]; invoked != nil {
-						delete(named, handler.Name) // It may invoke itself.
-						walk(caddyhttp.RouteList{*invoked}, pathFits, hostFits)
-						named[handler.Name] = invoked
-					}
+					named.visit(handler, func(routes caddyhttp.RouteList) { walk(routes, pathFits, hostFits) })
 				case *Handler, *Discovery:
 					hidden = hidden || handler == caddyhttp.MiddlewareHandler(h) && !pathFits
 					served = served || pathFits && hostFits
@@ -151,7 +92,7 @@ func (h *Handler) isHidden(ctx caddy.Context, app *caddyhttp.App, url string) bo
 		}
 	}
 	for _, server := range app.Servers {
-		named = maps.Clone(server.NamedRoutes)
+		named = namedRoutesOf(server)
 		walk(server.Routes, true, true)
 	}
 	return hidden && !served
