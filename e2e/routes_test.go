@@ -108,3 +108,15 @@ func TestHiddenMetadataIsWarnedOfAtLoad(t *testing.T) {
 	equal(t, "warnings", len(warnings), 2)
 	contains(t, "the warnings", strings.Join(warnings, "\n"), "https://hidden.test"+metadataPath+"/a/mcp", "https://keys.test/.well-known/mcp-auth/jwks")
 }
+
+// Only JSON can put the guard in a named route.
+func TestHiddenMetadataIsFoundBehindInvoke(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.start(t, `{"apps":{"http":{"servers":{"s":{"listen":["{{addr}}"],
+		"named_routes":{"g":{"handle":[{"handler":"mcp_auth","resource":"{{url}}/mcp","issuers":[{"url":"`+r.issuer.URL+`"}]}]}},
+		"routes":[{"match":[{"path":["/mcp*"]}],"handle":[{"handler":"invoke","name":"g"},
+			{"handler":"reverse_proxy","upstreams":[{"dial":"`+r.upstream.Addr+`"}]}]}]}}}}}`)
+	r.Stderr.Wait(t, "mcp_discovery", r.URL+metadataPath+"/mcp")
+	r.refused(t, 401, "POST", "/mcp", testbed.ToolCall("x"))
+}
