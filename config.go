@@ -77,7 +77,10 @@ func (h *Handler) UnmarshalJSON(data []byte) error {
 		if err != nil {
 			return err
 		}
-		if at := string(decoder.StackPointer()); token.Kind() == 'n' && !mayBeNull.MatchString(at) {
+		if token.Kind() != 'n' {
+			continue
+		}
+		if at := string(decoder.StackPointer()); !mayBeNull.MatchString(at) {
 			return fmt.Errorf("%s: is null; give it a value, or remove the option", strings.TrimPrefix(at, "/"))
 		}
 	}

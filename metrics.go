@@ -16,10 +16,8 @@ func (h *Handler) provisionMetrics(ctx caddy.Context, s settings) {
 	name := h.resource.Name()
 	h.metrics, _ = share(&h.held, metricsKey(name), func() (*metrics.Service, error) { return metrics.NewService(name), nil }, nil)
 	if h.AllowQueryToken {
-		for _, t := range h.Tokens {
-			if s.mayBeEmpty("secret", t.Secret) != "" {
-				h.metrics.ExpectQueryToken(s.text("name", t.Name))
-			}
+		for _, token := range h.static.Names() {
+			h.metrics.ExpectQueryToken(token)
 		}
 	}
 	for _, collector := range []prometheus.Collector{h.metrics, metrics.StateFunc(h.app.state)} {

@@ -21,11 +21,12 @@ func backFromLogin(next Next) Next {
 		if err != nil {
 			return err
 		}
-		if login, err := url.Parse(answer.header.Get("Location")); err == nil && login.Host == "" && login.Path == loginPath && login.Query().Has(afterLogin) {
-			query := login.Query()
-			query.Set(afterLogin, back.String())
-			login.RawQuery = query.Encode()
-			answer.header.Set("Location", login.String())
+		if login, err := url.Parse(answer.header.Get("Location")); err == nil && login.Host == "" && login.Path == loginPath {
+			if query := login.Query(); query.Has(afterLogin) {
+				query.Set(afterLogin, back.String())
+				login.RawQuery = query.Encode()
+				answer.header.Set("Location", login.String())
+			}
 		}
 		answer.release(w)
 		return nil

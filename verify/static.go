@@ -118,6 +118,17 @@ func hasSpace(s string) bool {
 	return strings.ContainsFunc(s, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
 }
 
+// Names returns the tokens' names, in the order in which they were given.
+func (s *Static) Names() (names []string) {
+	if s == nil {
+		return nil
+	}
+	for _, id := range s.identities {
+		names = append(names, id.Via)
+	}
+	return names
+}
+
 // Match returns the identity of the static token that equals token. It compares
 // digests with every entry, so its time says nothing of any secret.
 func (s *Static) Match(token string) (*Identity, bool) {

@@ -79,17 +79,15 @@ func (w *walk) refusedToken(a *answer) []Step {
 	if w.metadata != nil {
 		steps = append(w.mismatches(c), steps...)
 	}
-	isOurs := func(r verify.Reason) bool {
-		return r.Description() == parseChallenge(a.header).params["error_description"]
+	if len(steps) > 0 {
+		return steps
 	}
-	if len(steps) == 0 && slices.ContainsFunc(verify.JWTChecks(), isOurs) {
+	description := parseChallenge(a.header).params["error_description"]
+	if slices.ContainsFunc(verify.JWTChecks(), func(r verify.Reason) bool { return r.Description() == description }) {
 		return []Step{refused.fix(`Caddy's "request refused" log entry names the remedy, and so does caddy mcp-auth verify.`)}
 	}
-	if len(steps) == 0 {
-		return []Step{refused.fix(`Its iss, aud and exp give no reason. Caddy's "request refused" log entry has it. If there is no such entry, the 401 is the MCP server's own: turn its sign-in off, or send it a credential from reverse_proxy:`).
-			line(`header_up Authorization "Bearer {env.UPSTREAM_TOKEN}"`)}
-	}
-	return steps
+	return []Step{refused.fix(`Its iss, aud and exp give no reason. Caddy's "request refused" log entry has it. If there is no such entry, the 401 is the MCP server's own: turn its sign-in off, or send it a credential from reverse_proxy:`).
+		line(`header_up Authorization "Bearer {env.UPSTREAM_TOKEN}"`)}
 }
 
 // mismatches compares the token with the server's metadata and the issuer's keys.
